@@ -1,0 +1,55 @@
+"""The `bot` command. Each public module here is one subcommand, and names it `command`.
+
+`bot --help` imports them all, so they import anything slow inside their functions.
+"""
+
+import importlib
+import pkgutil
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from bot.errors import UserError, suggestion
+
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in (known := self.list_commands(ctx)):
+            raise click.UsageError(f"No such command {cmd_name!r}.{suggestion(cmd_name, known)}")
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="opbench-bot")
+def bot() -> None:
+    """Tell whether a change made a PyTorch project slower."""
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(bot.main(prog_name="bot", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        _complain(error.format_message())
+    except (UserError, OSError) as error:
+        _complain(str(error))
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except Exception:
+        # Python's own status for a crash is 1, which would read as a regression.
+        traceback.print_exc()
+    sys.exit(COULD_NOT_RUN)
+
+
+def _complain(message: str) -> None:
+    click.echo(f"error: {message}", err=True)

@@ -1,0 +1,195 @@
+"""The report: one versioned document from which every rendering is made.
+
+Stored reports must open in every later release, so a new field needs a default and no field changes its meaning.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from bot.errors import UserError
+
+FORMAT = 1
+MAX_REPORT_BYTES = 256 << 20
+
+Positive = Annotated[float, Meta(gt=0)]
+Interval = tuple[Positive, Positive]
+Origin = Literal["base", "head", "each"]
+Statistic = Literal["median", "mean"]
+
+
+class Verdict(StrEnum):
+    REGRESSION = "regression"
+    SPEEDUP = "speedup"
+    UNCHANGED = "unchanged"
+    INCONCLUSIVE = "inconclusive"
+    ADDED = "added"
+    REMOVED = "removed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+COMPARED = frozenset({Verdict.REGRESSION, Verdict.SPEEDUP, Verdict.UNCHANGED, Verdict.INCONCLUSIVE})
+
+
+class Status(IntEnum):
+    """A report's outcome, and the exit status of the command that made it."""
+
+    PASSED = 0
+    BLOCKED = 1
+    INCOMPLETE = 2
+
+
+class Timings(Struct, frozen=True):
+    """What one fresh process measured for one case, in nanoseconds a call."""
+
+    blocks: tuple[float, ...]
+    mean: float  # Over every call, those that warm the caches between blocks included.
+    parent: int  # The process that it was forked from, or itself if it was spawned.
+
+
+class Pair(Struct, frozen=True):
+    """One observation: a base process and a head process that took turns, block by block."""
+
+    head_first: bool  # Which side had the first slot.
+    calls: int
+    base: Timings
+    head: Timings
+
+
+class Edit(Struct, frozen=True):
+    """What head's edit of a benchmark did to its time, with head's code under both definitions."""
+
+    verdict: Verdict
+    ratio: Positive | None = None
+    interval: Interval | None = None
+    base_seconds: Positive | None = None
+    head_seconds: Positive | None = None
+
+
+class Acceptance(Struct, frozen=True):
+    """A maintainer's consent to a slowdown of at most `up_to`, a ratio."""
+
+    by: str
+    up_to: Positive
+
+
+class Case(Struct, frozen=True):
+    name: str
+    verdict: Verdict
+    ratio: Positive | None = None  # Head time over base time.
+    interval: Interval | None = None
+    p_value: float | None = None
+    pairs: int = 0
+    base_seconds: Positive | None = None
+    head_seconds: Positive | None = None
+    statistic: Statistic = "median"  # The mean decides where rare slow calls hide from the median.
+    definition: Origin = "base"  # Whose benchmark code timed both sides; "each" means its own.
+    renamed_from: str | None = None
+    dropped: bool = False  # Head's suite no longer has it.
+    cause: str | None = None  # One line: why it failed, was skipped, or runs on one side only.
+    output: str | None = None  # The stack, or the end of what it printed.
+    same_on_base: bool = False  # It failed or was skipped on base too, so this is no news.
+    edit: Edit | None = None
+    accepted: Acceptance | None = None
+    family: str = ""  # The name without its parameters.
+    parameters: dict[str, str] = {}
+    fingerprint: str = ""  # Of head's definition, its name aside.
+    samples: tuple[Pair, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        if self.verdict is Verdict.REGRESSION:
+            return self.accepted is None or self.ratio is None or self.ratio > self.accepted.up_to
+        return self.verdict is Verdict.FAILED and not self.same_on_base
+
+
+class Environment(Struct, frozen=True):
+    processor: str = ""
+    system: str = ""
+    python: str = ""
+    torch: str = ""
+    allocator: str = ""
+
+
+class Revision(Struct, frozen=True):
+    commit: str
+    label: str = ""  # As the user named it.
+    dirty: bool = False  # The working tree, with changes on top of `commit`.
+    environment: Environment = Environment()
+
+
+class Method(Struct, frozen=True):
+    threshold: Positive = 0.03
+    interval_level: float = 0.90  # Holds over all looks, so whenever the run stopped.
+    false_alarm_rate: float = 0.01  # Share of runs on unchanged code that flag anything.
+    false_pass_rate: float = 0.05  # Share of changes as large as the threshold that are called unchanged.
+    launcher: str = ""
+
+
+class Report(Struct, frozen=True):
+    format: int
+    base: Revision
+    head: Revision
+    cases: tuple[Case, ...]
+    method: Method = Method()
+    seconds: float = 0.0
+    arguments: tuple[str, ...] = ()  # The flags that repeat this run, revisions and -k aside.
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # Why this run cannot vouch for the change.
+
+    def having(self, *verdicts: Verdict) -> list[Case]:
+        return [case for case in self.cases if case.verdict in verdicts]
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Every reason that this report is not a pass although nothing in it may block."""
+        found = list(self.problems)
+        undecided = self.having(Verdict.INCONCLUSIVE)
+        if unmeasured := [case for case in undecided if case.interval is None]:
+            found.append(f"The budget ended before {_some(unmeasured)} had enough pairs. Raise --budget.")
+        limit = 1 + self.method.threshold
+        if slower := [case for case in undecided if case.interval and (case.ratio or 1) >= limit]:
+            found.append(f"The budget ended while {_some(slower)} looked slower.")
+        if not found and not self.having(*COMPARED):
+            found.append("Nothing was compared: no benchmark ran on both sides.")
+        return found
+
+    @property
+    def status(self) -> Status:
+        if any(case.blocks for case in self.cases):
+            return Status.BLOCKED
+        return Status.INCOMPLETE if self.obstacles else Status.PASSED
+
+
+def _some(cases: Iterable[Case]) -> str:
+    first, *rest = cases
+    return f"{first.name} and {len(rest)} more" if rest else first.name
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def encode_report(report: Report) -> bytes:
+    return msgspec.json.encode(report) + b"\n"
+
+
+def read_report(path: Path, limit: int = MAX_REPORT_BYTES) -> Report:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+        if len(data) > limit:
+            raise UserError(f"{path} is larger than a report may be ({limit >> 20} MB).")
+        text = data.decode("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
+            raise UserError(f"{path} is a report of format {version}; this opbench-bot reads {FORMAT}. Upgrade it.")
+        return msgspec.json.decode(text, type=Report)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not a report: {error}.") from error
