@@ -1,0 +1,53 @@
+"""Numbers in words, the same in every rendering."""
+
+from bot.records import Interval
+
+_UNITS = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"))
+# From these ratios on, a factor is easier to read than a percentage.
+_MUCH_SLOWER = 2
+_MUCH_FASTER = 1 / 1.5
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def time(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    rounded = float(f"{seconds:.3g}")  # First, so that 999.7 µs becomes 1 ms.
+    size, unit = next(((size, unit) for size, unit in _UNITS if rounded >= size), (1e-9, "ns"))
+    return f"{rounded / size:g} {unit}"
+
+
+def change(ratio: float | None, interval: Interval | None) -> tuple[str, str]:
+    """A ratio and its interval, such as "31% slower" and "(28 to 34)". Percentages are of base's time."""
+    if ratio is None:
+        return "", ""
+    ratios = (ratio, *(interval or ()))
+    if ratio >= _MUCH_SLOWER:
+        unit, sizes = "× slower", list(ratios)
+    elif ratio >= 1:
+        unit, sizes = "% slower", [(each - 1) * 100 for each in ratios]
+    elif ratio > _MUCH_FASTER:
+        unit, sizes = "% faster", [(1 - each) * 100 for each in ratios]
+    else:
+        unit, sizes = "× faster", [1 / each for each in ratios]
+    return _estimate(sizes, unit, ",.1f" if sizes[0] < 9.95 else ",.0f")
+
+
+def signed_change(ratio: float | None, interval: Interval | None) -> tuple[str, str]:
+    """The same for a difference that was not shown to be real, so it is not called slower or faster."""
+    if ratio is None:
+        return "", ""
+    return _estimate([(each - 1) * 100 for each in (ratio, *(interval or ()))], "%", "+,.1f")
+
+
+def _estimate(sizes: list[float], unit: str, style: str) -> tuple[str, str]:
+    size, *ends = sizes
+    span = " to ".join(format(end, style) for end in sorted(ends))
+    return f"{size:{style}}{unit}".replace("-", "−"), f"({span})".replace("-", "−") if ends else ""
