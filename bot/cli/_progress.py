@@ -1,0 +1,36 @@
+"""A progress bar that has no thread of its own: it is drawn between cases, and seldom."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bot.measure.engine import Progress
+
+REDRAW_SECONDS = 0.25
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task, drawn = bar.add_task("Starting", total=None), 0.0
+
+        def show(stage: str, done: int, total: int) -> None:
+            nonlocal drawn
+            if not total or time.monotonic() - drawn > REDRAW_SECONDS:
+                bar.update(task, description=stage, completed=done, total=total or None, refresh=True)
+                drawn = time.monotonic()
+
+        yield show

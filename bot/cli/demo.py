@@ -1,0 +1,33 @@
+"""`bot demo`"""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from bot.cli._progress import progress_bar
+from bot.errors import UserError
+
+
+@click.command("demo", short_help="Compare two commits of a small example project.")
+@click.option("--python", metavar="PATH", help="An interpreter that has torch.")
+def command(python: str | None) -> None:
+    """Build a small repository with a real regression and a real speedup, and compare its two commits."""
+    from rich.console import Console
+
+    from bot import demo
+    from bot.compare import Request, compare
+    from bot.records import COMPARED
+    from bot.render import markdown, terminal
+
+    with tempfile.TemporaryDirectory(prefix="opbench-demo-") as folder, progress_bar() as progress:
+        request = Request(demo.build(Path(folder)), "HEAD~1", "HEAD", base_python=python, head_python=python)
+        report = compare(request, progress)
+    console = Console()
+    console.print("The last commit of a small project adds a copy to rms_norm, and batches the loop in pairwise_dot.\n")
+    console.rule("bot compare HEAD~1 HEAD")
+    terminal.show(report, console)
+    console.rule("The pull request comment")
+    click.echo(markdown.comment(report))
+    if not report.having(*COMPARED):
+        raise UserError("The demo could not measure anything.")

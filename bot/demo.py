@@ -1,0 +1,74 @@
+"""A small project whose latest commit has one real regression and one real speedup."""
+
+from pathlib import Path
+
+from bot.sides.git import Repository, git
+
+BEFORE = """\
+import torch
+
+
+def rms_norm(x):
+    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+
+
+def pairwise_dot(a, b):
+    return torch.stack([torch.dot(one, other) for one, other in zip(a, b)])
+
+
+def swiglu(x, gate):
+    return x * torch.nn.functional.silu(gate)
+"""
+
+# A defensive copy that nothing needs, and a loop that becomes one batched call.
+AFTER = BEFORE.replace("    return x * torch.rsqrt", "    x = x.clone()\n    return x * torch.rsqrt").replace(
+    "torch.stack([torch.dot(one, other) for one, other in zip(a, b)])", "(a * b).sum(-1)"
+)
+
+SUITE = """\
+import torch
+from opbench import benchmark
+
+import tinylib
+
+
+@benchmark(M=256, N=1024)
+def rms_norm(M, N):
+    x = torch.rand(M, N)
+    return lambda: tinylib.rms_norm(x)
+
+
+@benchmark(M=64, N=256)
+def pairwise_dot(M, N):
+    a, b = torch.rand(M, N), torch.rand(M, N)
+    return lambda: tinylib.pairwise_dot(a, b)
+
+
+@benchmark(M=[16, 128], N=512)
+def swiglu(M, N):
+    x, gate = torch.rand(M, N), torch.rand(M, N)
+    return lambda: tinylib.swiglu(x, gate)
+"""
+
+# The user's own git settings, such as signing and hooks, have no business here.
+_PLAIN = (
+    "-c",
+    "user.name=demo",
+    "-c",
+    "user.email=demo@example.invalid",
+    "-c",
+    "commit.gpgSign=false",
+    "-c",
+    "core.hooksPath=none",
+)
+
+
+def build(folder: Path) -> Repository:
+    (folder / "bench_suite").mkdir(parents=True)
+    (folder / "bench_suite" / "layers.py").write_text(SUITE)
+    git(folder, "init", "--quiet")
+    for library, message in ((BEFORE, "Add three layers"), (AFTER, "Tidy the layers")):
+        (folder / "tinylib.py").write_text(library)
+        git(folder, "add", "--all", "--force")
+        git(folder, *_PLAIN, "commit", "--message", message)
+    return Repository.find(folder)

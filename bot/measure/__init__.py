@@ -1,0 +1,1 @@
+"""Launches and schedules workers, and spends the budget."""

@@ -1,0 +1,64 @@
+"""Ends our processes and removes our scratch folder once the command is gone, even if it was killed.
+
+This file also runs as a script, in a process that does nothing but wait for its input to close.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def kill_group(pid: int) -> None:
+    """End a process and whatever it started."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+    else:
+        # A process that has only just been forked does not lead a group yet.
+        for target in (-pid, pid):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(target, signal.SIGKILL)
+
+
+class Janitor:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="opbench-")).resolve()
+        command = [sys.executable, "-I", "-S", __file__, str(self.folder)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+
+    def __enter__(self) -> "Janitor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+
+    def watch(self, pid: int) -> None:
+        self._tell(pid)
+
+    def forget(self, pid: int) -> None:
+        self._tell(-pid)
+
+    def _tell(self, number: int) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(b"%d\n" % number)
+
+
+def _wait_and_clean(folder: str) -> None:
+    watched = set()
+    for number in map(int, sys.stdin):
+        if number > 0:
+            watched.add(number)
+        else:
+            watched.discard(-number)
+    for pid in watched:
+        kill_group(pid)
+    for _ in range(3):  # A dying process may still write.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _wait_and_clean(sys.argv[1])

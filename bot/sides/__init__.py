@@ -1,0 +1,1 @@
+"""A revision becomes a directory and an interpreter. The user's checkout is only ever read."""

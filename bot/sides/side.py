@@ -1,0 +1,124 @@
+"""A side is a revision's files and an interpreter. A tree is one side's code under either side's suite."""
+
+import filecmp
+import importlib.util
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bot.errors import UserError
+from bot.records import Revision
+from bot.sides import layout
+from bot.sides.export import Missing, export_commit, export_working_tree
+from bot.sides.git import WORKING_TREE, Repository
+from bot.sides.layout import Suite
+
+
+@dataclass(frozen=True)
+class Side:
+    revision: Revision
+    path: Path
+    python: str
+    missing_submodules: Missing
+
+
+def check_out(repository: Repository, revision: Revision, path: Path, python: str | None) -> Side:
+    if revision.label == WORKING_TREE:
+        missing = export_working_tree(repository.root, path)
+    else:
+        missing = export_commit(repository.root, revision.commit, path)
+    return Side(revision, path, interpreter(python), missing)
+
+
+def interpreter(python: str | None) -> str:
+    """The named interpreter or environment; by default ours if it has torch, and otherwise the one on the PATH."""
+    if python is None:
+        return sys.executable if importlib.util.find_spec("torch") else shutil.which("python") or sys.executable
+    named = Path(python).expanduser()
+    for candidate in (python, named, named / "bin" / "python", named / "Scripts" / "python.exe"):
+        if found := shutil.which(candidate):
+            return str(Path(found).absolute())  # Not resolved: a virtual environment's is a link.
+    raise UserError(f"There is no Python interpreter at {python!r}.")
+
+
+def files_in(root: Path) -> set[str]:
+    """Every file below `root`, Python's own caches aside."""
+    found: set[str] = set()
+    for folder, children, names in os.walk(root):
+        children[:] = [child for child in children if child != "__pycache__"]
+        links = [child for child in children if Path(folder, child).is_symlink()]
+        prefix = Path(folder).relative_to(root).as_posix()
+        found.update(name if prefix == "." else f"{prefix}/{name}" for name in names + links)
+    return found
+
+
+def changed_files(base: Side, head: Side) -> list[str]:
+    def differs(one: Path, other: Path) -> bool:
+        if one.is_symlink() and other.is_symlink():
+            return one.readlink() != other.readlink()
+        return not (one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False))
+
+    return sorted(
+        file for file in files_in(base.path) | files_in(head.path) if differs(base.path / file, head.path / file)
+    )
+
+
+class Tree:
+    """What a worker runs in. Trees have paths of equal length, since a longer one alone shifts the heap."""
+
+    def __init__(self, repository: Repository, side: Side, suites: tuple[Suite, ...], path: Path | None = None) -> None:
+        self.side, self.suites, self.path = side, suites, path or side.path
+        self._repository = repository
+        self._files = files_in(self.path)
+        self.written_to = False
+        roots = layout.import_roots(self.path)
+        self._facts = {
+            "label": self.path.name,
+            "roots": roots,
+            "packages": sorted(
+                layout.packages(self.path, roots)
+                - {Path(suite.extent).stem for suite in suites if _top_level(suite, roots)}
+            ),
+            "suites": [suite.extent for suite in suites],
+            "checkout": str(repository.root),
+            "ignored": repository.ignored(),
+            # torch keeps an extension by its name alone, so trees that shared the folder would swap builds.
+            "extensions": f"{self.path}.extensions",
+        }
+
+    def with_suite_of(self, other: "Tree", path: Path) -> "Tree":
+        """A new tree with this one's code and the other's benchmarks."""
+        shutil.copytree(self.path, path, symlinks=True)
+        for extent in {suite.extent for suite in other.suites if not suite.shared}:
+            source, target = other.path / extent, path / extent
+            if target.is_dir() and not target.is_symlink():
+                shutil.rmtree(target)
+            target.unlink(missing_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                shutil.copytree(source, target, ignore_dangling_symlinks=True)
+            elif source.exists():
+                shutil.copy(source, target)
+        return Tree(self._repository, self.side, other.suites, path)
+
+    def sweep(self) -> bool:
+        """Remove what workers have written here, and say whether they had. From then on, each gets a copy.
+
+        A file that one worker leaves for the next, such as a tuning, would make its luck look like a change.
+        """
+        litter = set() if self.written_to else files_in(self.path) - self._files
+        for file in litter:
+            (self.path / file).unlink()
+        self.written_to |= bool(litter)
+        return bool(litter)
+
+    def for_worker(self, folder: Path) -> dict[str, Any]:
+        path = shutil.copytree(self.path, folder / "tree", symlinks=True) if self.written_to else self.path
+        return {"path": str(path), **self._facts}
+
+
+def _top_level(suite: Suite, roots: tuple[str, ...]) -> bool:
+    return Path(suite.extent).parent.as_posix() in roots

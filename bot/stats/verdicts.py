@@ -1,0 +1,98 @@
+"""Judges a case from its pairs so far, within two error budgets that each cover every look."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from bot.records import Interval, Method, Pair, Statistic, Verdict
+from bot.stats.crossover import Crossover
+
+# The numbers of pairs at which a case is judged. They are fixed, so summing the error rates over them is valid.
+LOOKS = (8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256)
+# Only a case that still looks slower is worth more pairs than this.
+PATIENCE = 64
+# Each look spends this share of what is left of an error budget.
+SPENDING = 0.3
+# The part of the false alarm budget that goes to the test of the mean.
+MEAN_SHARE = 0.25
+# A change is tested against this share of the threshold, not zero, to leave room for bias that no design removes.
+MARGIN = 0.25
+# A pair with this many calls a side has met a cost that comes once in 50.
+LONG_RUN = 56
+# How far the mean must part from the median before it is more than the mean's own noise.
+HIDDEN_COST = 0.05
+
+
+@dataclass(frozen=True)
+class Rules:
+    method: Method
+    suite_size: int  # The whole suite's, so that a part of it spends only its share.
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict = Verdict.INCONCLUSIVE
+    statistic: Statistic = "median"
+    pairs: int = 0
+    ratio: float | None = None
+    interval: Interval | None = None
+    p_value: float | None = None
+    wanted: int = 0  # How many more pairs the next look needs; none once the case is settled or given up.
+
+
+def typical(pair: Pair) -> float:
+    """The pair's log ratio, from neighbouring blocks."""
+    return median(math.log(head / base) for base, head in zip(pair.base.blocks, pair.head.blocks, strict=True))
+
+
+def average(pair: Pair) -> float:
+    return math.log(pair.head.mean / pair.base.mean)
+
+
+def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
+    """Judge by the median, unless long runs show that rare calls carry a cost which it hides."""
+    long = [pair for pair in pairs if pair.calls >= LONG_RUN]
+    hidden = median(average(pair) - typical(pair) for pair in long) if long else 0
+    if abs(hidden) > max(HIDDEN_COST, math.log1p(rules.method.threshold)):
+        return _judge([(pair.head_first, average(pair)) for pair in long], "mean", rules)
+    return _judge([(pair.head_first, typical(pair)) for pair in pairs], "median", rules)
+
+
+def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: Rules) -> Judgement:
+    look = sum(size <= len(observations) for size in LOOKS) - 1
+    wanted = next((size - len(observations) for size in LOOKS if size > len(observations)), 0)
+    used = observations[: LOOKS[look]] if look >= 0 else []
+    groups = [[value for head_first, value in used if head_first is slot] for slot in (True, False)]
+    if not all(groups):
+        return Judgement(statistic=statistic, pairs=len(observations), wanted=wanted)
+
+    trial = Crossover(*groups)
+    threshold = math.log1p(rules.method.threshold)
+    estimate = trial.estimate
+    low, high = trial.interval(_spend(rules.method.false_pass_rate, look))
+    p = trial.p_above(MARGIN * threshold) if estimate > 0 else trial.p_below(-MARGIN * threshold)
+    share = MEAN_SHARE if statistic == "mean" else 1 - MEAN_SHARE
+    if abs(estimate) >= threshold and p <= _alarm_level(
+        rules.method.false_alarm_rate * share / (2 * rules.suite_size), look
+    ):
+        verdict = Verdict.REGRESSION if estimate > 0 else Verdict.SPEEDUP
+    elif -threshold < low and high < threshold:
+        verdict = Verdict.UNCHANGED
+    else:
+        verdict = Verdict.INCONCLUSIVE
+    worth_more = verdict is Verdict.INCONCLUSIVE and (len(used) < PATIENCE or estimate >= threshold)
+    interval = (math.exp(low), math.exp(high)) if math.isfinite(high) else None
+    return Judgement(verdict, statistic, len(used), math.exp(estimate), interval, min(1, 2 * p), wanted * worth_more)
+
+
+def _spend(budget: float, look: int) -> float:
+    return budget * SPENDING * (1 - SPENDING) ** look
+
+
+@functools.cache
+def _alarm_level(budget: float, look: int) -> float:
+    """Looks with too few pairs for the test to reach its level spend nothing."""
+    wasted = sum(1 / math.comb(size, size // 2) > _spend(budget, 0) for size in LOOKS)
+    return _spend(budget, look - wasted) if look >= wasted else 0

@@ -1,0 +1,57 @@
+"""Finds each side's suite, and lays it over the other side's code when the two differ."""
+
+import os
+from pathlib import Path
+
+from bot.errors import UserError, suggestion
+from bot.settings import BUNDLED
+from bot.sides.git import Repository
+from bot.sides.layout import locate_suite
+from bot.sides.side import Side, Tree
+
+
+def from_root(spelling: str, folder: Path, repository: Repository) -> str:
+    """A path typed in `folder`, made relative to the repository if git has it, and absolute if not."""
+    if spelling == BUNDLED:
+        return spelling
+    path = Path(os.path.normpath(folder / Path(spelling).expanduser()))
+    if not path.is_relative_to(repository.root):  # Inside it, a link is part of one side and must not steer the other.
+        path = path.resolve()
+    if path != repository.root and repository.root.is_relative_to(path):
+        raise UserError(f"The suite {spelling!r} holds the project itself. Give it a folder of its own.")
+    if path.is_relative_to(repository.root) and repository.ask("check-ignore", str(path)) is None:
+        return path.relative_to(repository.root).as_posix()
+    return str(path)
+
+
+def tree_with_suite(repository: Repository, side: Side, spellings: tuple[str, ...]) -> Tree:
+    paths = [from_root(spelling, repository.root, repository) for spelling in spellings]
+    return Tree(repository, side, tuple(locate_suite(path, side.path) for path in paths))
+
+
+def require_suites(*trees: Tree) -> None:
+    """Each suite that is asked for must be on some side."""
+    for path in dict.fromkeys(suite.path for tree in trees for suite in tree.suites):
+        if not any((tree.path / path).exists() for tree in trees):
+            hint = suggestion(path, [one.name for one in trees[-1].path.iterdir()])
+            advice = hint or " Name one with --suite, or start one with `bot init`."
+            raise UserError(f"There is no benchmark suite at {path}.{advice}")
+
+
+class Overlays:
+    """The tree with one side's code and one side's suite, made when it is first asked for."""
+
+    def __init__(self, base: Tree, head: Tree, changed: list[str]) -> None:
+        self._trees = {(0, 0): base, (1, 1): head}
+        extents = [suite.extent for suite in base.suites]
+        if base.suites == head.suites and not any(
+            Path(file).is_relative_to(one) for file in changed for one in extents
+        ):
+            self._trees |= {(0, 1): base, (1, 0): head}
+
+    def __call__(self, code: int, suite: int) -> Tree:
+        if (code, suite) not in self._trees:
+            own, other = self._trees[code, code], self._trees[suite, suite]
+            own.sweep()
+            self._trees[code, suite] = own.with_suite_of(other, own.path.with_name(own.path.name[::-1]))
+        return self._trees[code, suite]

@@ -1,0 +1,61 @@
+"""Which of a suite's cases a run is about."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bot.errors import UserError, suggestion
+from bot.measure.discover import File
+from bot.settings import Settings
+from bot.sides.side import Tree
+from bot.worker.protocol import Description
+
+EVERY_TAG = "all"
+
+
+@dataclass(frozen=True)
+class Statement:
+    code: str
+    setup: str = ""
+
+
+@dataclass(frozen=True)
+class Selection:
+    settings: Settings
+    patterns: tuple[str, ...] = ()
+    statement: Statement | None = None
+
+    def files(self, tree: Tree) -> list[File]:
+        if self.statement:
+            return [("", json.dumps([self.statement.code, self.statement.setup, self.settings.device or "cpu"]))]
+        return [file for suite in tree.suites for file in suite.files(tree.path)]
+
+    def wants(self, case: Description) -> bool:
+        """Whether a case is worth setting up. One that is asked for by its full name needs no tag."""
+        tags = self.settings.tag
+        tagged = self.statement or EVERY_TAG in tags or not set(tags).isdisjoint(case["tags"])
+        return bool(tagged or case["name"] in self.patterns) and self.settings.device in (None, case["device"])
+
+    def names(self, known: Collection[str]) -> set[str]:
+        """A pattern picks the case of exactly that name, or else all that contain it. Only `*` is special."""
+        chosen = set() if self.patterns else set(known)
+        for pattern in self.patterns:
+            search = re.compile(".*".join(map(re.escape, pattern.split("*")))).search
+            if not (matches := [pattern] if pattern in known else list(filter(search, known))):
+                raise UserError(f"No benchmark matches -k {pattern!r}.{suggestion(pattern, known)}")
+            chosen.update(matches)
+        return chosen
+
+    def nothing_found(self, passed_over: list[Description]) -> UserError:
+        if not passed_over:
+            return UserError(f"No benchmarks are defined in {', '.join(self.settings.suite)}.")
+        tags = sorted({tag for case in passed_over for tag in case["tags"]})
+        device = f" on {self.settings.device}" if self.settings.device else ""
+        return UserError(
+            f"No benchmark{device} has the tag {', '.join(self.settings.tag)}. The suite's tags: {', '.join(tags)}."
+        )
+
+
+def with_threads(name: str, threads: int) -> str:
+    return name if threads == 1 else f"{name}_threads{threads}"

@@ -1,0 +1,23 @@
+"""The script that the controller starts: `python boot.py parent|worker`."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+PACKAGE = "_opbench_worker"
+
+
+def main() -> None:
+    here = Path(__file__).resolve().parent
+    # Python put this folder on the path, where its modules would shadow the project's.
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
+    spec = importlib.util.spec_from_file_location(PACKAGE, here / "__init__.py")
+    assert spec is not None
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    module = {"parent": "parent", "worker": "serve"}[sys.argv.pop()]
+    importlib.import_module(f"{PACKAGE}.{module}").main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""What a suite adapter hands to the worker."""
+
+import re
+import sys
+import unittest
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import torch
+
+from .protocol import Address, Description
+
+REGISTRY = "__benchmarks__"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A case that is set up and ready to time."""
+
+    call: Callable[[], object]
+    inputs: object = None  # Anything that the call reads and that `call` itself does not lead to.
+    reset: Callable[[], object] | None = None  # Runs untimed before every call.
+    device: str = "cpu"
+
+
+class Entry(ABC):
+    """One definition in a suite, with one set of parameters. Making one must be cheap and allocate nothing."""
+
+    label: str  # Tells it from its neighbours with the same parameters, without running anything.
+    family: str
+    arguments: Mapping[str, Any]
+    tags: Sequence[str]
+
+    @abstractmethod
+    def run(self, variant: int, hold: Callable[[Subject], None]) -> None:
+        """Set the case up and call `hold`, which returns when the timing is over."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Equal for definitions that do the same thing, whatever they are called."""
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {key: spell(value) for key, value in self.arguments.items()}
+
+    @property
+    def device(self) -> str:
+        device = str(self.arguments.get("device", "cpu"))
+        return next((kind for kind in ("cuda", "mps", "xpu") if device.startswith(kind)), "cpu")
+
+    def require_device(self) -> None:
+        if self.device not in ("cpu", "cuda"):
+            raise unittest.SkipTest(f"there is no timer for {self.device}")
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise unittest.SkipTest("needs CUDA, and torch finds no GPU")
+
+    def describe(self, address: Address) -> Description:
+        return Description(
+            address=address,
+            name=case_name(self.family, self.parameters),
+            family=self.family,
+            parameters=self.parameters,
+            tags=list(self.tags),
+            device=self.device,
+            fingerprint=self.fingerprint(),
+            final=True,
+        )
+
+    def resolve(self, address: Address) -> list[Description]:
+        return [self.describe(address)]
+
+
+def spell(value: object) -> str:
+    """`str`, less the addresses that differ from one process to the next."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+
+
+def case_name(family: str, parameters: Mapping[str, str], *suffixes: str) -> str:
+    """operator_benchmark's naming, which all forms of case share."""
+    pieces = [value if key == "device" else key + value for key, value in parameters.items()]
+    return "_".join([family, *pieces, *suffixes]).replace(" ", "")
+
+
+def register(entries: Sequence[Entry]) -> None:
+    """File entries under the module that is being imported, so that the order of imports does not matter."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    frame.f_globals.setdefault(REGISTRY, []).extend(entries)

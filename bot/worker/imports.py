@@ -1,0 +1,120 @@
+"""Makes a worker import its own side of the project, whatever is installed, and proves that it did."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import state
+
+# Known not to start threads, touch a GPU or import the project, so the common parent may import them.
+_SHAREABLE = {"torch", "torchgen", "numpy", "scipy", "sympy", "mpmath", "networkx", *sys.stdlib_module_names}
+_OURS = (__package__ or "", "opbench", "operator_benchmark", "__main__", "__mp_main__")
+
+_suites: list[str] = []  # A worker serves one tree for life.
+
+
+def _inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + os.sep)
+
+
+def is_suite(file: str) -> bool:
+    """Whether a file belongs to the suite, as opposed to the project or a library."""
+    return any(_inside(file, suite) for suite in _suites)
+
+
+class Isolation:
+    """An import finder that takes the project's packages from the worker's tree and from nowhere else."""
+
+    def __init__(self, tree: dict[str, Any], seed: int) -> None:
+        self.tree = Path(tree["path"])
+        self.packages = frozenset(tree["packages"])
+        self.project_state = state.capture()  # As importing the project leaves it: that is part of the change.
+        self._roots = [str(self.tree / root) for root in tree["roots"]]
+        _suites[:] = [str(self.tree / suite) for suite in tree["suites"]]
+        self._checkout: str = tree["checkout"]
+        self._not_project = [os.path.realpath(sys.prefix), str(self.tree), *tree["ignored"], *_suites]
+        self._seed = seed
+        self._inherited = set(sys.modules)
+        self._environment = dict(os.environ)
+
+        sys.path[:] = [*self._roots, *(self.twin(entry) or entry for entry in sys.path)]
+        standard = (BuiltinImporter, FrozenImporter, PathFinder)
+        sys.meta_path[:] = [self, *(one if one in standard else _Redirected(one, self) for one in sys.meta_path)]
+
+    def twin(self, path: str) -> str | None:
+        """The place in this tree that matches `path`, if that is part of the project in the user's checkout."""
+        real = os.path.realpath(path)
+        if _inside(real, self._checkout) and not any(_inside(real, other) for other in self._not_project):
+            return str(self.tree / Path(real).relative_to(self._checkout))
+        return None
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self.packages:
+            return None
+        spec = PathFinder.find_spec(name, self._roots)
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            execute = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                before, cautious = state.capture(), sys.dont_write_bytecode
+                sys.dont_write_bytecode = False
+                # Suites are imported under one fixed seed; code that draws its speed must not always draw the same.
+                try:
+                    with state.seeded(self._seed):
+                        execute(module)
+                finally:
+                    sys.dont_write_bytecode = cautious
+                self.project_state.update(state.changes(before))
+
+            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        return spec
+
+    def census(self) -> dict[str, list[str]]:
+        """The project's files that were imported, any copy that stood in for one, and what the parent could share."""
+        own, foreign, shareable = [], [], []
+        for name, module in list(sys.modules.items()):
+            top = name.partition(".")[0]
+            if top in _OURS or (name in self._inherited and top not in self.packages):
+                continue
+            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            if not isinstance(file, str) or not Path(file).is_absolute() or is_suite(file):
+                continue
+            if top in _SHAREABLE and top not in self.packages:
+                shareable.append(name)
+            elif _inside(real := os.path.realpath(file), str(self.tree)):
+                own.append(Path(real).relative_to(self.tree).as_posix())
+            elif self.twin(real) or (
+                top in self.packages and vars(module).get("__name__") == name and _is_copy(name, real)
+            ):
+                foreign.append(file)
+        # A module that reads a variable which the project sets must be imported after the project.
+        return {"own": own, "foreign": foreign, "shareable": shareable if os.environ == self._environment else []}
+
+
+def _is_copy(name: str, file: str) -> bool:
+    """Whether the file lies where an installed copy would, unlike an extension that was compiled into a cache."""
+    top = name.partition(".")[0]
+    return top in Path(file).parts or Path(file).stem == top
+
+
+class _Redirected:
+    """Wraps an installed finder, such as an editable install's, so that it cannot supply the project."""
+
+    def __init__(self, finder: Any, isolation: Isolation) -> None:
+        self._finder, self._isolation = finder, isolation
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._finder, name)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] in self._isolation.packages or not hasattr(self._finder, "find_spec"):
+            return None
+        spec: ModuleSpec | None = self._finder.find_spec(name, path, target)
+        if spec and spec.has_location and (twin := self._isolation.twin(spec.origin or "")):
+            folder = Path(twin).parents[1 if spec.submodule_search_locations else 0]
+            return PathFinder.find_spec(name, [str(folder)])
+        return spec

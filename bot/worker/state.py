@@ -1,0 +1,89 @@
+"""Process-wide state that one case could leave behind for the next: torch's switches and the random seeds."""
+
+import contextlib
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+
+State = dict[str, Any]
+
+
+def _attribute(owner: object, name: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
+    return lambda: getattr(owner, name), lambda value: setattr(owner, name, value)
+
+
+def _set_default_device(device: str) -> None:
+    # Naming "cpu" would leave a mode in place that slows every call.
+    torch.set_default_device(None if device == "cpu" else device)
+
+
+_SWITCHES: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+    "threads": (torch.get_num_threads, torch.set_num_threads),
+    "grad": (torch.is_grad_enabled, torch.set_grad_enabled),
+    "dtype": (torch.get_default_dtype, torch.set_default_dtype),
+    "device": (lambda: str(torch.empty(0).device), _set_default_device),
+    "anomaly": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    "deterministic": (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    "flush_denormal": (lambda: sys.float_info.min / 2 == 0, torch.set_flush_denormal),
+    "matmul": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    "mkldnn": _attribute(torch.backends.mkldnn, "enabled"),
+    "cudnn_benchmark": _attribute(torch.backends.cudnn, "benchmark"),
+    "quantized": _attribute(torch.backends.quantized, "engine"),
+}
+# A call that changes one of these changes its own work. The rest, a library may set once, lazily, and rely on.
+PER_CALL = ("threads", "grad", "dtype")
+
+
+def capture(names: Iterable[str] = _SWITCHES) -> State:
+    captured = {}
+    for name in names:
+        # torch refuses to report the matmul precision once its newer, per-backend settings are in use.
+        with contextlib.suppress(RuntimeError):
+            captured[name] = _SWITCHES[name][0]()
+    return captured
+
+
+def changes(before: State) -> State:
+    return {name: value for name, value in capture(before).items() if value != before[name]}
+
+
+def restore(wanted: State) -> None:
+    for name in changes(wanted):
+        _SWITCHES[name][1](wanted[name])
+
+
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        torch.cuda.manual_seed_all(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed)
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from `seed` for a while, and then go on as if nothing had been drawn."""
+    numpy = sys.modules.get("numpy")
+    saved = random.getstate(), torch.get_rng_state(), numpy and numpy.random.get_state()
+    seed_all(seed)
+    try:
+        yield
+    finally:
+        random.setstate(saved[0])
+        torch.set_rng_state(saved[1])
+        if numpy:
+            numpy.random.set_state(saved[2])
+
+
+def keep_compiled_graphs_apart(label: str) -> None:
+    """The sides share torch.compile's kernels and their tuning, which are keyed by source, so luck falls on both.
+
+    Its graphs are keyed too loosely to see a changed decomposition or custom operator, so each tree has its own.
+    """
+    config = getattr(torch.compiler, "config", None)
+    if config and hasattr(config, "cache_key_tag"):
+        config.cache_key_tag = label

@@ -1,0 +1,51 @@
+"""Times blocks of calls of one case that is set up."""
+
+import gc
+import random
+from time import perf_counter_ns
+
+from . import heap, state
+from .entry import Subject
+from .inputs import Inputs, Reset
+from .timers import timer_for
+
+
+class Stopwatch:
+    """Making one makes the first call, which shows what a call changes. Each public method is a request."""
+
+    def __init__(self, subject: Subject, rng: random.Random) -> None:
+        self._call, self._timer = subject.call, timer_for(subject.device)
+        inputs = Inputs([subject.call, subject.inputs])
+        self._vacated = heap.scatter(inputs.storages, rng)
+        self._resets: list[Reset] = []
+        if subject.reset:
+            self._resets.append(subject.reset)
+            subject.reset()
+        switches, changed = state.capture(state.PER_CALL), inputs.watch()
+        self._call()
+        self._resets[:0] = changed()
+        if state.changes(switches):
+            self._resets.append(lambda: state.restore(switches))
+        self.opening = {
+            "stateful": bool(self._resets),
+            "size": sum(storage.nbytes() for storage in inputs.storages),
+        }
+
+    def block(self, warm: int, count: int, singly: bool) -> tuple[int, int, int]:
+        """The time of `warm` calls that fill the caches, of the `count` that follow, and of those with their resets."""
+        warming = self._time(warm, singly)
+        start = perf_counter_ns()
+        timed = self._time(count, singly)
+        spent = perf_counter_ns() - start if singly else timed
+        gc.collect(0)  # Collection is off, and a cycle may hold a large tensor.
+        return warming, timed, spent
+
+    def _time(self, count: int, singly: bool) -> int:
+        if not singly:
+            return self._timer(self._call, count) if count else 0
+        total = 0
+        for _ in range(count):
+            for reset in self._resets:
+                reset()
+            total += self._timer(self._call, 1)
+        return total
