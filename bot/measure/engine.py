@@ -84,7 +84,8 @@ class Engine:
         def run(task: Task, index: int) -> Run:
             if first and index < SCOUTS:
                 return Run.SCOUT
-            return Run.LONG if due[task].judgement.statistic == "mean" else Run.SHORT
+            judgement = due[task].judgement
+            return Run.LONG if judgement.statistic == "mean" else Run.STIRRED if judgement.noisy else Run.SHORT
 
         def record(sitting: Sitting, task: Task, turns: Turns, timings: list[Timings]) -> None:
             due[task].pairs.append(Pair(sitting.slots[0] == HEAD, turns.calls, *timings))

@@ -5,12 +5,13 @@ import os
 import random
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from bot.measure.handle import Handle, WorkerError
 from bot.measure.lab import Cores, Lab
-from bot.measure.turns import Pace, Player, Run, Turns, take_turns
+from bot.measure.turns import Pace, Run, Turns, take_turns
 from bot.records import Timings
 from bot.sides.side import Tree
 from bot.worker.protocol import Address
@@ -19,6 +20,8 @@ _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os
 # A worker holds its inputs, a copy and the results, and there are two workers to a lane. Past this, lanes queue.
 HEAVY = _MEMORY // 64
 _heavy_case = threading.Lock()
+# Larger inputs cover so many pages that the luck of each evens out.
+LARGEST_STIRRED = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class Task:
     threads: int = 1
     device: str = "cpu"
     pace: Pace | None = None
-    heavy: bool = False
+    size: int = 0  # Of its inputs, in bytes.
+    stateful: bool = False  # On either side. Both are then timed call by call, at the same overhead.
     errors: dict[int, WorkerError] = field(default_factory=dict)  # By index in `targets`.
     failing_seed: int = 0
 
@@ -74,51 +78,54 @@ def sit(lab: Lab, sitting: Sitting, cores: Cores, record: Record, over: Callable
 
 
 def _time(task: Task, run: Run, sitting: Sitting, workers: list[Handle], rng: random.Random) -> Turns | None:
-    seats = list(zip(sitting.slots, workers, strict=True))
-    opened: list[tuple[int, Handle]] = []
-
-    @contextlib.contextmanager
-    def blame(index: int) -> Iterator[None]:
-        try:
-            yield
-        except WorkerError as error:
-            task.errors.setdefault(index, error)
-            task.failing_seed = sitting.seed
-            opened[:] = [seat for seat in opened if seat[0] != index]
-            raise
-
-    def player(index: int, worker: Handle, singly: bool) -> Player:
-        def block(warm: int, count: int) -> Sequence[int]:
-            with blame(index):
-                times: Sequence[int] = worker.ask("block", warm=warm, count=count, singly=singly)
-                return times
-
-        return block
-
+    seats = {side: _Seat(task, side, worker, sitting.seed) for side, worker in zip(sitting.slots, workers, strict=True)}
     with contextlib.ExitStack() as stack:
-        queued = task.heavy and stack.enter_context(_heavy_case)
         try:
-            stateful = False
-            for index, worker in seats:
-                with blame(index):
-                    opening = _open(worker, task.targets[index].address, sitting.seed)
-                opened.append((index, worker))
-                stateful |= bool(opening["stateful"])  # Then both are timed call by call, at the same overhead.
-                task.heavy |= opening["size"] > HEAVY
-                queued = queued or (task.heavy and stack.enter_context(_heavy_case))
-            players = {index: player(index, worker, stateful) for index, worker in seats}
-            turns = take_turns(players, run, task.pace, task.threads, rng)
+            queued = False
+            for seat in seats.values():
+                queued = queued or (task.size > HEAVY and stack.enter_context(_heavy_case))
+                seat.open()
+            turns = take_turns(seats, run, task.pace, task.threads, rng)
         except WorkerError as error:
             if error.fatal:
                 raise
             turns = None
-        for index, worker in list(opened):
-            with blame(index):
-                worker.ask("finish")
+        for seat in seats.values():
+            seat.close()
         return turns
 
 
-def _open(worker: Handle, address: Address, seed: int) -> dict[str, int]:
-    worker.renew()
-    opening: dict[str, int] = worker.ask("open", address=address, seed=seed)
-    return opening
+class _Seat:
+    """One side's worker while it has a task open. Whatever goes wrong there is put down to that side."""
+
+    def __init__(self, task: Task, side: int, worker: Handle, seed: int) -> None:
+        self._task, self._side, self._worker, self._seed = task, side, worker, seed
+        self._is_open = False
+
+    def open(self) -> None:
+        self._worker.renew()
+        opening = self._ask("open", address=self._task.targets[self._side].address, seed=self._seed)
+        self._is_open = True
+        self._task.stateful |= opening["stateful"]
+        self._task.size = max(self._task.size, opening["size"])
+
+    def block(self, warm: int, count: int) -> Sequence[int]:
+        times: Sequence[int] = self._ask("block", warm=warm, count=count, singly=self._task.stateful)
+        return times
+
+    def stir(self) -> None:
+        if self._task.size < LARGEST_STIRRED:
+            self._ask("stir", singly=self._task.stateful)
+
+    def close(self) -> None:
+        if self._is_open:
+            self._ask("finish")
+
+    def _ask(self, op: str, **arguments: object) -> Any:
+        try:
+            return self._worker.ask(op, **arguments)
+        except WorkerError as error:
+            self._is_open = False
+            self._task.errors.setdefault(self._side, error)
+            self._task.failing_seed = self._seed
+            raise

@@ -9,8 +9,6 @@ import functools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 # Past this many comparisons the exact distribution is slow, and the normal one errs on the safe side in the tails.
 EXACT_UP_TO = 32 * 32
 
@@ -47,10 +45,10 @@ def tail(m: int, n: int, u: int) -> float:
     """The chance of a U statistic of `u` or less. It depends on the ranks alone, so each is asked of scipy once."""
     from scipy.stats import mannwhitneyu
 
-    beaten = np.clip(u - n * np.arange(m), 0, n)  # How many of the other group each of these exceeds.
+    # Against 0, 1, ... n - 1, each of these exceeds just enough values for U to come to u.
+    group = [min(max(u - n * index, 0), n) - (1 + index) / (m + 1) for index in range(m)]
     method = "exact" if m * n <= EXACT_UP_TO else "asymptotic"
-    ranks = beaten - (1 + np.arange(m)) / (m + 1)
-    return float(mannwhitneyu(ranks, np.arange(n), alternative="less", method=method).pvalue)
+    return float(mannwhitneyu(group, range(n), alternative="less", method=method).pvalue)
 
 
 @functools.cache

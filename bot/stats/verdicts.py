@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import median, pstdev
 
 from bot.records import Interval, Method, Pair, Statistic, Verdict
 from bot.stats.crossover import Crossover
@@ -21,8 +21,8 @@ MEAN_SHARE = 0.25
 MARGIN = 0.25
 # A pair with this many calls a side has met a cost that comes once in 50.
 LONG_RUN = 56
-# How far the mean must part from the median before it is more than the mean's own noise.
-HIDDEN_COST = 0.05
+# How far the mean of one long run may part from its median by noise alone.
+MEAN_NOISE = 0.14
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Judgement:
     ratio: float | None = None
     interval: Interval | None = None
     p_value: float | None = None
+    noisy: bool = False  # Its pairs differ by so much that more care in each saves pairs.
     wanted: int = 0  # How many more pairs the next look needs; none once the case is settled or given up.
 
 
@@ -54,10 +55,16 @@ def average(pair: Pair) -> float:
 def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
     """Judge by the median, unless long runs show that rare calls carry a cost which it hides."""
     long = [pair for pair in pairs if pair.calls >= LONG_RUN]
-    hidden = median(average(pair) - typical(pair) for pair in long) if long else 0
-    if abs(hidden) > max(HIDDEN_COST, math.log1p(rules.method.threshold)):
+    if long and _hides_a_cost(long, rules):
         return _judge([(pair.head_first, average(pair)) for pair in long], "mean", rules)
     return _judge([(pair.head_first, typical(pair)) for pair in pairs], "median", rules)
+
+
+def _hides_a_cost(long: Sequence[Pair], rules: Rules) -> bool:
+    hidden = median(average(pair) - typical(pair) for pair in long)
+    # Beside a very large change, the gap says only that a short call suffers more from cold caches.
+    beside = abs(median(map(typical, long))) / 4
+    return abs(hidden) > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
 
 
 def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: Rules) -> Judgement:
@@ -84,7 +91,10 @@ def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: 
         verdict = Verdict.INCONCLUSIVE
     worth_more = verdict is Verdict.INCONCLUSIVE and (len(used) < PATIENCE or estimate >= threshold)
     interval = (math.exp(low), math.exp(high)) if math.isfinite(high) else None
-    return Judgement(verdict, statistic, len(used), math.exp(estimate), interval, min(1, 2 * p), wanted * worth_more)
+    noisy = pstdev(value for _, value in used) > abs(abs(estimate) - threshold) * 0.75
+    return Judgement(
+        verdict, statistic, len(used), math.exp(estimate), interval, min(1, 2 * p), noisy, wanted * worth_more
+    )
 
 
 def _spend(budget: float, look: int) -> float:

@@ -1,5 +1,6 @@
 """The script that the controller starts: `python boot.py parent|worker`."""
 
+import gc
 import importlib
 import importlib.util
 import sys
@@ -16,7 +17,11 @@ def main() -> None:
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
     module = {"parent": "parent", "worker": "serve"}[sys.argv.pop()]
-    importlib.import_module(f"{PACKAGE}.{module}").main()
+    gc.disable()  # Collections take a seventh of torch's import, and find nothing.
+    role = importlib.import_module(f"{PACKAGE}.{module}")
+    gc.freeze()  # After a fork, a collection would copy every page that holds an object.
+    gc.enable()
+    role.main()
 
 
 if __name__ == "__main__":

@@ -19,6 +19,13 @@ def pad(rng: random.Random) -> None:
     _padding.extend(block for block in blocks if rng.random() < 0.5)
 
 
+def furrow(rng: random.Random) -> list[torch.Tensor]:
+    """Take random pieces of the heap, so that results land somewhere new for as long as these are held."""
+    return [torch.empty(rng.randrange(1 << rng.randrange(12, 23)), dtype=torch.uint8, device="cpu") for _ in range(8)][
+        ::2
+    ]
+
+
 def scatter(storages: Iterable[torch.UntypedStorage], rng: random.Random) -> list[torch.UntypedStorage]:
     """Move each storage to a random offset. Views, strides and autograd's saved tensors follow it.
 

@@ -20,7 +20,6 @@ MESSAGE_BYTES = 1 << 17
 def main() -> None:
     control = socket.socket(fileno=os.dup(0))
     released: list[int] = []
-    gc.freeze()  # A collection in a worker would otherwise copy every page that holds an object.
     while True:
         data, descriptors, _, _ = socket.recv_fds(control, MESSAGE_BYTES, 3)
         if not data:
