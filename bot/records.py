@@ -100,6 +100,7 @@ class Case(Struct, frozen=True):
     parameters: dict[str, str] = {}
     fingerprint: str = ""  # Of head's definition, its name aside.
     samples: tuple[Pair, ...] = ()
+    history: tuple[Positive, ...] = ()  # Its ratio to its oldest baseline at each recent one, oldest first.
 
     @property
     def blocks(self) -> bool:
@@ -131,6 +132,14 @@ class Method(Struct, frozen=True):
     launcher: str = ""
 
 
+class Shard(Struct, frozen=True):
+    """Which part of a split run a report holds."""
+
+    index: int  # From 1.
+    count: int
+    suite: str = ""  # A digest of the names of all the run's cases, so that only parts of one run are merged.
+
+
 class Report(Struct, frozen=True):
     format: int
     base: Revision
@@ -141,6 +150,7 @@ class Report(Struct, frozen=True):
     arguments: tuple[str, ...] = ()  # The flags that repeat this run, revisions and -k aside.
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # Why this run cannot vouch for the change.
+    shard: Shard | None = None
 
     def having(self, *verdicts: Verdict) -> list[Case]:
         return [case for case in self.cases if case.verdict in verdicts]
