@@ -1,0 +1,154 @@
+name: opbench-bot
+description: Tells a PyTorch project whether a pull request made it slower.
+branding:
+  icon: activity
+  color: orange
+
+inputs:
+  mode:
+    description: >-
+      `compare` measures and keeps the report as an artifact. `publish` posts that artifact, from a workflow_run or
+      issue_comment workflow. `both` measures and posts in one job. `select` only applies `label` and `paths`.
+    default: both
+  name:
+    description: Tells several checks apart, such as `cpu` and `gpu`. Each keeps its own comment and status.
+    default: ""
+  python:
+    description: The interpreter that has the project's torch and dependencies.
+    default: python
+  suite:
+    description: The benchmarks' files or folders, one to a line. Overrides the setting.
+    default: ""
+  threshold:
+    description: The smallest change that counts, such as `3%`. Overrides the setting.
+    default: ""
+  budget:
+    description: The longest time to measure for, such as `10m`. Overrides the setting.
+    default: ""
+  arguments:
+    description: Further flags for `bot compare`, such as `--device cuda`.
+    default: ""
+  label:
+    description: Measure only pull requests that have this label. The others pass as not measured.
+    default: ""
+  paths:
+    description: Measure only changes to these paths, one glob to a line. The others pass as not measured.
+    default: ""
+  workflow:
+    description: For `publish`, the file of the workflow that measures.
+    default: opbench.yml
+  token:
+    description: Fetches commits that a shallow clone lacks, and posts. The measuring step never gets it.
+    default: ${{ github.token }}
+
+outputs:
+  verdict:
+    description: "`passed`, `blocked`, `incomplete` or `skipped`."
+    value: ${{ steps.publish.outputs.verdict || steps.conclude.outputs.verdict || steps.select.outputs.verdict }}
+  report:
+    description: The path of the JSON report, in the job that measured.
+    value: ${{ steps.select.outputs.report }}
+  artifact:
+    description: The name of the artifact that `publish` looks for.
+    value: ${{ steps.select.outputs.artifact }}
+  folder:
+    description: The folder that the artifact is made from.
+    value: ${{ steps.select.outputs.folder }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: "3.13"
+        update-environment: false
+
+    # The bot gets an environment of its own, and the project's stays as it is.
+    # -P keeps the working directory, which may hold a pull request's code, off the import path.
+    - id: install
+      name: Install the bot
+      shell: bash
+      env:
+        MODE: ${{ inputs.mode }}
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        case "$MODE" in
+          both | compare | publish | select) ;;
+          *) echo "::error title=opbench::mode must be both, compare, publish or select." && exit 2 ;;
+        esac
+        home="$RUNNER_TEMP/opbench-bot"
+        bot="$home/bin/bot"
+        if [ "$RUNNER_OS" = Windows ]; then bot="$home/Scripts/bot.exe"; fi
+        if [ ! -e "$bot" ]; then
+          "$PYTHON" -P -m venv --without-pip "$home"
+          "$PYTHON" -P -m pip --python "$home" install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        fi
+        echo "bot=$bot" >> "$GITHUB_OUTPUT"
+
+    - id: select
+      name: Choose the commits
+      if: inputs.mode != 'publish'
+      shell: bash
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        OPBENCH_NAME: ${{ inputs.name }}
+        OPBENCH_LABEL: ${{ inputs.label }}
+        OPBENCH_PATHS: ${{ inputs.paths }}
+      run: |
+        "$BOT" action select --name="$OPBENCH_NAME" --label="$OPBENCH_LABEL" --paths="$OPBENCH_PATHS"
+
+    - name: Compare
+      if: inputs.mode != 'select' && steps.select.outputs.head
+      shell: bash
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        OPBENCH_BASE: ${{ steps.select.outputs.base }}
+        OPBENCH_HEAD: ${{ steps.select.outputs.head }}
+        OPBENCH_FOLDER: ${{ steps.select.outputs.folder }}
+        OPBENCH_PYTHON: ${{ inputs.python }}
+        OPBENCH_SUITE: ${{ inputs.suite }}
+        OPBENCH_THRESHOLD: ${{ inputs.threshold }}
+        OPBENCH_BUDGET: ${{ inputs.budget }}
+        OPBENCH_ARGUMENTS: ${{ inputs.arguments }}
+      run: |
+        "$BOT" action measure "$OPBENCH_BASE" "$OPBENCH_HEAD" --folder="$OPBENCH_FOLDER" \
+          --python="$OPBENCH_PYTHON" --suite="$OPBENCH_SUITE" --threshold="$OPBENCH_THRESHOLD" \
+          --budget="$OPBENCH_BUDGET" --arguments="$OPBENCH_ARGUMENTS"
+
+    # Enterprise Server refuses this version, which must not cost the verdict.
+    - name: Keep the report
+      if: inputs.mode == 'both' || inputs.mode == 'compare' || steps.select.outputs.verdict == 'skipped'
+      continue-on-error: true
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ steps.select.outputs.artifact }}
+        path: ${{ steps.select.outputs.folder }}
+        overwrite: true
+
+    - id: conclude
+      name: Write the summary
+      if: inputs.mode == 'compare' && steps.select.outputs.report
+      shell: bash
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        OPBENCH_NAME: ${{ inputs.name }}
+        OPBENCH_REPORT: ${{ steps.select.outputs.report }}
+      run: |
+        "$BOT" action conclude "$OPBENCH_REPORT" --name="$OPBENCH_NAME"
+
+    - id: publish
+      name: Post the verdict
+      if: inputs.mode == 'both' || inputs.mode == 'publish'
+      shell: bash
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        OPBENCH_NAME: ${{ inputs.name }}
+        OPBENCH_WORKFLOW: ${{ inputs.workflow }}
+        OPBENCH_REPORT: ${{ steps.select.outputs.report }}
+        OPBENCH_SKIPPED: ${{ steps.select.outputs.verdict }}
+      run: |
+        "$BOT" publish --name="$OPBENCH_NAME" --workflow="$OPBENCH_WORKFLOW" \
+          ${OPBENCH_REPORT:+"$OPBENCH_REPORT"} ${OPBENCH_SKIPPED:+--skipped}

@@ -1,0 +1,73 @@
+"""Accepting a regression, by replying `/bot accept 35% NAME...` on the pull request."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+from msgspec import structs
+
+from bot.github.api import Comment
+from bot.github.sticky import MARKER
+from bot.records import Acceptance, Report
+
+USAGE = "/bot accept 35% NAME..."
+
+_COMMAND = re.compile(r"^ {0,3}(`?)/bot[ \t]+accept\b(.*)$", re.IGNORECASE | re.MULTILINE)
+_NOT_SAID = re.compile(r"^ {0,3}(```|~~~).*?(^ {0,3}\1|\Z)|<!--.*?(-->|\Z)", re.DOTALL | re.MULTILINE)
+_SIZE = re.compile(r"(?<!\S)(?:up to )?\+?(\d{1,9}(?:\.\d+)?) ?([%x×])[.:,]?(?!\S)", re.IGNORECASE)
+
+
+def with_acceptances(report: Report, comments: Iterable[Comment], can_write: Callable[[str], bool]) -> Report:
+    """Mark the cases that `comments` accept, and no others. The latest word on a case holds."""
+    can_write = cache(can_write)
+    names = [case.name for case in report.cases]
+    accepted: dict[str, Acceptance] = {}
+    complaints: dict[str, list[str]] = {}  # About each author's latest command only, so a corrected slip is forgotten.
+    for author, command in _commands(comments):
+        if not can_write(author):
+            complaints[author] = [f"Accepting a regression takes write access, which {author} was not found to have."]
+            continue
+        try:
+            up_to, patterns = _parse(command)
+        except ValueError:
+            complaints[author] = [f"The acceptance by {author} needs one size and some names: {USAGE}"]
+            continue
+        matches = {pattern: _matching(pattern, names) for pattern in patterns}
+        accepted |= {name: Acceptance(author, up_to) for found in matches.values() for name in found}
+        complaints[author] = [
+            f"No benchmark is named {pattern}, which {author} accepted." for pattern in patterns if not matches[pattern]
+        ]
+    cases = tuple(structs.replace(case, accepted=accepted.get(case.name)) for case in report.cases)
+    notes = (note for notes in complaints.values() for note in notes)
+    return structs.replace(report, cases=cases, notes=(*notes, *report.notes))
+
+
+def _commands(comments: Iterable[Comment]) -> Iterator[tuple[str, str]]:
+    for comment in comments:
+        # The bot's own comment quotes the measured code, and may be posted under a maintainer's token.
+        if comment.author and not comment.body.startswith(MARKER):
+            for tick, command in _COMMAND.findall(_NOT_SAID.sub("", comment.body)):
+                yield comment.author, command.strip().removesuffix(tick)
+
+
+def _parse(command: str) -> tuple[float, list[str]]:
+    """The size may stand first or last, as a percentage or a factor."""
+    sizes = [size for size in _SIZE.finditer(command) if size.start() == 0 or size.end() == len(command)]
+    if not sizes:
+        raise ValueError(command)
+    size = sizes[0]
+    up_to = 1 + float(size[1]) / 100 if size[2] == "%" else float(size[1])
+    patterns = shlex.split(command[: size.start()] + command[size.end() :])
+    if up_to < 1 or not patterns:
+        raise ValueError(command)
+    return up_to, patterns
+
+
+def _matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """A name is taken literally, brackets and all, except that `*` stands for anything."""
+    if pattern in names:
+        return [pattern]
+    glob = re.sub(r"[\[?]", r"[\g<0>]", pattern.rstrip(",").strip("`"))
+    return [name for name in names if fnmatchcase(name, glob)]

@@ -1,0 +1,85 @@
+"""Which two commits an event asks to compare, fetched if the clone is too shallow to have them."""
+
+import base64
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.errors import UserError
+from bot.github.event import Event, PullRequest, token
+from bot.sides.git import Repository, git
+
+_HERE = Path()
+
+
+def exists(name: str) -> bool:
+    return Repository(_HERE).ask("cat-file", "-e", name) is not None
+
+
+def read(commit: str, path: str) -> bytes | None:
+    """A file of the working directory as it was at `commit`."""
+    content = Repository(_HERE).ask("show", f"{commit}:./{path}")
+    return None if content is None else os.fsencode(content)
+
+
+def choose(event: Event) -> tuple[str, str]:
+    """Base and head, such that all that differs between them is the change under review."""
+    if not exists("HEAD"):
+        raise UserError("There is no repository here. Run actions/checkout first.")
+    pull, group = event.payload.pull_request, event.payload.merge_group
+    head = git(_HERE, "rev-parse", "HEAD")
+    parents = _parents(head)
+    if group:
+        base, head = group.base_sha, group.head_sha
+    elif pull and parents[1:] != [pull.head.sha]:
+        # Not the test merge, or a test merge of an earlier push.
+        base, head = _merge_base(event, pull), pull.head.sha
+    elif parents:
+        base = parents[0]  # The event's own base.sha can be hours older.
+    else:
+        raise UserError(f"{head[:7]} is the first commit, so there is nothing to compare it with.")
+    if missing := [commit for commit in (base, head) if not exists(commit)]:
+        _fetch(event, *(["--depth=1"] if _shallow() else []), "origin", *missing)
+    return base, head
+
+
+def touches(base: str, head: str, patterns: Sequence[str]) -> bool:
+    """Whether a changed file matches the glob patterns, of which those that start with "!" exclude."""
+    pathspecs = (
+        f":(top,glob{',exclude' if pattern.startswith('!') else ''}){pattern.removeprefix('!').removeprefix('./')}"
+        for pattern in patterns
+    )
+    return bool(git(_HERE, "diff", "--name-only", base, head, "--", *pathspecs))
+
+
+def _parents(commit: str) -> list[str]:
+    """Read from the commit itself, since a shallow clone hides them from rev-parse."""
+    header = git(_HERE, "cat-file", "commit", commit).partition("\n\n")[0]
+    return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
+
+
+def _shallow() -> bool:
+    return git(_HERE, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def _merge_base(event: Event, pull: PullRequest) -> str:
+    tip = f"refs/remotes/origin/{pull.base.ref}"
+    shallow = _shallow()
+    if shallow or not exists(tip) or not exists(pull.head.sha):
+        branch = f"+refs/heads/{pull.base.ref}:{tip}"
+        _fetch(event, *(["--unshallow"] if shallow else []), "origin", branch, pull.head.sha)
+    return git(_HERE, "merge-base", tip, pull.head.sha)
+
+
+def _fetch(event: Event, *arguments: str) -> None:
+    """The token goes through the environment, so that it is in no file and on no command line."""
+    variables = {}
+    if token():
+        header = "AUTHORIZATION: basic " + base64.b64encode(f"x-access-token:{token()}".encode()).decode()
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        # The empty value clears a header that the checkout left behind; GitHub refuses two.
+        for index, value in enumerate(("", header), first):
+            variables[f"GIT_CONFIG_KEY_{index}"] = f"http.{event.server_url}/.extraheader"
+            variables[f"GIT_CONFIG_VALUE_{index}"] = value
+        variables["GIT_CONFIG_COUNT"] = str(first + 2)
+    git(_HERE, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *arguments, **variables)

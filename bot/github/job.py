@@ -1,0 +1,75 @@
+"""The measuring job. Whatever goes wrong in it, it leaves a result for the comment."""
+
+import re
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from bot.errors import UserError
+from bot.github import commits, runner
+from bot.github.check import REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
+from bot.github.event import Event
+from bot.measure.launchers import untrusted_environment
+from bot.records import encode_report
+
+_ERROR_LINES = 60
+
+
+def select(event: Event, check: Check, folder: Path, label: str, paths: Sequence[str]) -> None:
+    """Output the commits to measure, or else leave in `folder` the reason that there are none."""
+    pull = event.payload.pull_request
+    runner.set_outputs(artifact=check.artifact(pull.number if pull else None), folder=folder)
+    try:
+        if label and not (pull and label.lower() in (each.name.lower() for each in pull.labels)):
+            _skip(folder, f"The pull request does not have the label {label}.")
+            return
+        base, head = commits.choose(event)
+        if paths and not commits.touches(base, head, paths):
+            _skip(folder, f"No changed file matches {', '.join(paths)}.")
+            return
+        runner.set_outputs(base=base, head=head)
+    except UserError as error:
+        runner.log(str(error))
+        _give_up(folder, str(error), event.head)
+    runner.set_outputs(report=folder / REPORT_FILE)
+
+
+def measure(event: Event, folder: Path, arguments: Sequence[str]) -> None:
+    """Run `bot compare`, in a process of its own so that even a kill becomes "could not compare"."""
+    report = folder / REPORT_FILE
+    # -P keeps the working directory, which holds the pull request's code, off the import path.
+    command = [sys.executable, "-P", "-m", "bot", "compare", *arguments, "--json", str(report)]
+    last_lines: deque[str] = deque(maxlen=_ERROR_LINES)
+    with (
+        runner.commands_ignored(),
+        subprocess.Popen(
+            command,
+            env=untrusted_environment() | {"PYTHONIOENCODING": "utf-8"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process,
+    ):
+        for line in process.stdout or ():
+            click.echo(line, nl=False)
+            last_lines.append(line)
+    if not report.exists():
+        ending = "".join(last_lines)
+        error = re.search(r"^error: (.*)", ending, re.MULTILINE | re.DOTALL)
+        reason = error[1] if error else f"The comparison ended with status {process.returncode}.\n{ending}"
+        _give_up(folder, reason.strip(), event.head)
+
+
+def _skip(folder: Path, reason: str) -> None:
+    (folder / SKIPPED_FILE).write_bytes(reason.encode())
+    runner.set_outputs(verdict="skipped")
+    runner.log(reason)
+
+
+def _give_up(folder: Path, reason: str, head: str) -> None:
+    (folder / REPORT_FILE).write_bytes(encode_report(could_not_compare(reason, head)))

@@ -1,0 +1,130 @@
+"""Puts a result where people see it: the job summary, the commit status and the comment."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from bot.errors import UserError
+from bot.github import runner
+from bot.github.acceptance import with_acceptances
+from bot.github.api import Api, Refused
+from bot.github.check import NOT_MEASURED, Check, Result, queued_pull, verdict
+from bot.github.event import Event, token
+from bot.github.handover import Handover
+from bot.github.sticky import Sticky
+from bot.github.style import Style, trusted_style
+from bot.records import Report, Status, Verdict, read_report
+from bot.render.markdown import COMMENT_BYTES, SUMMARY_BYTES, Venue
+from bot.render.view import headline
+
+_STATES = {Status.PASSED: "success", Status.BLOCKED: "failure", Status.INCOMPLETE: "error"}
+_QUIET = (Verdict.UNCHANGED, Verdict.INCONCLUSIVE)
+
+
+def publish_own(event: Event, check: Check, file: Path | None) -> Status:
+    """Publish what was measured for this very event; no file means that it was not measured."""
+    pull, group = event.payload.pull_request, event.payload.merge_group
+    result = Result(
+        report=read_report(file) if file else None,
+        sha=event.head,
+        link=event.link,
+        number=pull.number if pull else None,
+        queued=queued_pull(group.head_ref) if group else None,
+    )
+    publication = _Publication(event, check, result)
+    try:
+        publication.post()
+    except Refused as refusal:
+        if not refusal.forbidden:
+            raise
+        runner.annotate(
+            "warning", f"{refusal} A read-only token, such as a fork's, leaves that to a follow-up workflow."
+        )
+        # With no status to carry the verdict, the job has to.
+        return publication.report.status if publication.report else Status.PASSED
+    return Status.PASSED
+
+
+def publish_handed_over(event: Event, check: Check, workflow: str | None, file: Path | None) -> None:
+    """Publish what another run measured, after that run ended or someone commented."""
+    handover = Handover(_api(event), check, workflow, file)
+    run, issue = event.payload.workflow_run, event.payload.issue
+    result = handover.after_run(run) if run else handover.after_comment(issue) if issue else None
+    if result:
+        _Publication(event, check, result).post()
+
+
+def summarize(style: Style, venue: Venue, report: Report | None) -> None:
+    runner.add_summary(style.render(report, venue, SUMMARY_BYTES) if report else f"### {NOT_MEASURED}\n")
+    runner.set_outputs(verdict=verdict(report))
+    runner.log(_description(report))
+
+
+class _Publication:
+    def __init__(self, event: Event, check: Check, result: Result) -> None:
+        self._event, self._check, self._result = event, check, result
+        self._style = trusted_style(event)
+        self._venue = Venue(check.name, result.link, pull_request=result.number is not None)
+        # No acceptance that a report claims is believed.
+        self.report = result.report and with_acceptances(result.report, (), lambda _: False)
+
+    def post(self) -> None:
+        try:
+            api = _api(self._event)
+            if self.report and self.report.having(Verdict.REGRESSION) and (number := self._discussion):
+                self.report = with_acceptances(self.report, api.comments(number), api.can_write)
+        finally:
+            summarize(self._style, self._venue, self.report)
+        if self._result.number is None:
+            self._set_status(api)
+            return
+        sticky = Sticky(api, self._check, self._result.number, self._style.settings.comment_author)
+        if self.report is None and sticky.is_about(self._result.sha):
+            runner.log("This commit keeps the result that it has.")  # Or taking a label off would turn it green.
+            return
+        _each(lambda: self._set_status(api), lambda: self._comment(sticky))
+
+    @property
+    def _discussion(self) -> int | None:
+        return self._result.number or self._result.queued
+
+    def _set_status(self, api: Api) -> None:
+        state = _STATES[self.report.status if self.report else Status.PASSED]
+        api.set_status(self._result.sha, self._check.context, state, _description(self.report), self._result.link)
+        runner.log(f"Set {self._check.context} to {state} on {self._result.sha[:7]}.")
+
+    def _comment(self, sticky: Sticky) -> None:
+        if self.report:
+            markdown = self._style.render(self.report, self._venue, COMMENT_BYTES)
+            create = self._style.settings.comment == "always" or _has_news(self.report)
+        else:
+            markdown, create = f"### {NOT_MEASURED}\n", False
+        runner.log(sticky.write(self._result.sha, markdown, create=create))
+
+
+def _api(event: Event) -> Api:
+    return Api(event.api_url, event.repository, token())
+
+
+def _each(*steps: Callable[[], None]) -> None:
+    """Try every step before raising the first failure: a token may be good for one and not the other."""
+    failures = []
+    for step in steps:
+        try:
+            step()
+        except UserError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _description(report: Report | None) -> str:
+    return headline(report) if report else NOT_MEASURED
+
+
+def _has_news(report: Report) -> bool:
+    return report.status is not Status.PASSED or any(
+        case.dropped
+        or (case.edit and case.edit.verdict not in _QUIET)
+        or not (case.verdict in _QUIET or case.same_on_base)
+        for case in report.cases
+    )

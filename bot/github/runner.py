@@ -1,0 +1,46 @@
+"""What a step can tell the runner: outputs, the job summary and annotations."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from bot.render.escape import plain
+
+
+def set_outputs(**outputs: object) -> None:
+    end = secrets.token_hex(16)
+    _append("GITHUB_OUTPUT", "".join(f"{key}<<{end}\n{value}\n{end}\n" for key, value in outputs.items()))
+
+
+def add_summary(markdown: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", markdown)
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with Path(path).open("ab") as file:
+            file.write(text.encode())
+
+
+def log(message: str) -> None:
+    click.echo(plain(message))
+
+
+def annotate(level: Literal["warning", "error"], message: str) -> None:
+    click.echo(f"::{level} title=opbench::{plain(message).replace('%', '%25')}")
+
+
+@contextmanager
+def commands_ignored() -> Iterator[None]:
+    """Whatever is printed meanwhile is only text to the runner."""
+    resume = secrets.token_hex(16)
+    click.echo(f"::stop-commands::{resume}")
+    try:
+        yield
+    finally:
+        click.echo(f"\n::{resume}::")
