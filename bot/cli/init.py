@@ -1,0 +1,49 @@
+"""`bot init`: set a repository up for the pull request check."""
+
+import re
+from pathlib import Path
+
+import click
+
+from bot.errors import UserError
+
+
+@click.command("init")
+@click.option("--label", help="Measure only pull requests that have this label.")
+@click.option("--path", "paths", multiple=True, metavar="GLOB", help="Measure only changes to these paths. Repeatable.")
+@click.option("--package", help="The package that the starter suite calls, where there are several.")
+@click.option("--action", metavar="OWNER/REPO@REF", help="The Action to use. [default: where this bot came from]")
+def command(label: str | None, paths: tuple[str, ...], package: str | None, action: str | None) -> None:
+    """Write the workflows, the settings and a starter suite. Nothing is overwritten."""
+    from bot import scaffold
+    from bot.scaffold.origin import UNKNOWN_REPOSITORY, own_action
+    from bot.sides.git import Repository
+
+    if action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+|\./[\w./-]*", action):
+        raise UserError(f"Bad value --action {action!r}: expected OWNER/REPO@REF, or ./PATH in this repository.")
+    if unfit := [text for text in (label or "", *paths) if not text.isprintable() or "${{" in text]:
+        raise UserError(f"{unfit[0]!r} cannot be written into a workflow as plain text.")
+
+    root = Repository.find(Path.cwd()).root
+    globs = [path.strip().replace("\\", "/") for path in paths if path.strip()]
+    additions = scaffold.plan(root, scaffold.Choices(action or own_action(), package, label, globs))
+    for addition in additions:
+        verb = "Kept" if addition.text is None else "Added to" if (root / addition.path).exists() else "Wrote"
+        scaffold.write(root, addition)
+        click.echo(f"{verb} {addition.path}")
+
+    steps = [
+        "Make the suite call what matters to you, and try it: bot compare",
+        "Check that the install step in .github/workflows/opbench.yml suits your project.",
+        "Commit these files to the default branch. Pull requests get a comment from then on.",
+        "To block merges, require the status `opbench` in the branch's protection rules.",
+    ]
+    if any(UNKNOWN_REPOSITORY in (addition.text or "") for addition in additions):
+        steps.insert(
+            0,
+            f"In the workflows, replace {UNKNOWN_REPOSITORY}@... with the bot's GitHub repository and a commit of it.\n"
+            "     This copy was not installed from GitHub, so it cannot tell them.",
+        )
+    click.echo("\nNext:")
+    for number, step in enumerate(steps, 1):
+        click.echo(f"  {number}. {step}")
