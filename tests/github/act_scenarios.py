@@ -1,0 +1,111 @@
+"""The Action from install to comment, with real measurements. test_end_to_end.py runs these without a network."""
+
+import subprocess
+import sys
+
+import requests
+from act_rig import ACTION, GITEA, Act, gitea, wait_until
+from github_fixtures import commit, git, merge_for_testing
+from github_stand_in import FORK, TOKEN, zipped
+
+FAST = {"mylib/__init__.py": "def scale(x):\n    return x * 2\n"}
+SLOW = {"mylib/__init__.py": "def scale(x):\n    return (x.clone().clone().clone() + 0) * 2\n"}
+SUITE = """
+import torch
+from opbench import benchmark
+
+import mylib
+
+@benchmark(size=[256])
+def scale(size):
+    x = torch.rand(size)
+    return lambda: mylib.scale(x)
+"""
+ONE_JOB = f"""
+on: pull_request
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+      - id: bot
+        uses: {ACTION}
+        with: {{suite: speed, threshold: 50%, budget: 5m, python: "{sys.executable}"}}
+      - run: test -s "${{{{ steps.bot.outputs.report }}}}" && echo "Verdict ${{{{ steps.bot.outputs.verdict }}}}."
+"""
+
+
+def pull_request(number, base, head):
+    sides = {"base": {"sha": base, "ref": "main"}, "head": {"sha": head, "ref": "feature"}}
+    return {"action": "synchronize", "number": number, "pull_request": {"number": number, **sides}}
+
+
+def test_slowing_commit_and_its_fix_on_gitea(tmp_path):
+    with gitea(tmp_path / "gitea") as token:
+
+        def api(path, body=None):
+            headers = {"Authorization": f"token {token}"}
+            reply = requests.request("POST" if body else "GET", f"{GITEA}/api/v1/{path}", json=body, headers=headers)
+            reply.raise_for_status()
+            return reply.json()
+
+        act, work = Act(tmp_path / "act", GITEA, f"{GITEA}/api/v1", token), tmp_path / "work"
+        api("user/repos", {"name": "lib", "private": True})
+        remote = f"{GITEA}/team/lib.git".replace("://", f"://team:{token}@")
+        base = commit(work, FAST | {"speed/ops.py": SUITE, ".github/workflows/check.yml": ONE_JOB})
+        git(work, "branch", "feature")
+        git(work, "push", remote, "main", "feature")
+        wait_until(lambda: not api("repos/team/lib")["empty"])
+
+        def push(files):
+            """Check a commit in a clone of depth 1 that holds no credentials, so the Action has to fetch base."""
+            git(work, "switch", "feature")
+            head = commit(work, files)
+            merge_for_testing(work)
+            git(work, "push", "--force", remote, "feature", "HEAD:refs/heads/merge")
+            if not api("repos/team/lib/pulls"):
+                api("repos/team/lib/pulls", {"title": "Change", "base": "main", "head": "feature"})
+            wait_until(lambda: api("repos/team/lib/pulls/1")["head"]["sha"] == head)
+            git(tmp_path, "clone", "--depth=1", "--branch=merge", remote, head)
+            git(tmp_path / head, "remote", "set-url", "origin", f"{GITEA}/team/lib.git")
+            log = act.run(tmp_path / head, "pull_request", pull_request(1, base, head))
+            [comment], [status] = api("repos/team/lib/issues/1/comments"), api(f"repos/team/lib/statuses/{head}")
+            return log, comment, (status["context"], status["status"])
+
+        log, first, status = push(SLOW)
+        assert "### 🔴 1 regression in 1 benchmark" in first["body"], log
+        assert status == ("opbench", "failure")
+        assert "Verdict blocked." in log
+        assert (act.artifacts / "opbench-pr1/report.json").exists()
+
+        log, second, status = push({name: f"# Fixed.\n{text}" for name, text in FAST.items()})
+        assert "### 🟢 No change in 1 benchmark" in second["body"], log
+        assert second["id"] == first["id"]
+        assert status == ("opbench", "success")
+        assert "Verdict passed." in log
+
+
+def test_written_workflows_serve_a_fork(hub, tmp_path):
+    act, work = Act(tmp_path / "act", hub.origin, hub.url, TOKEN), tmp_path / "work"
+    commit(work, FAST)
+    subprocess.run([sys.executable, "-m", "bot", "init", "--action", ACTION, "--path=mylib/**"], cwd=work, check=True)
+    base = commit(work, {})
+    git(work, "switch", "--create", "feature")
+    head = commit(work, SLOW)
+    hub.parents[merge_for_testing(work)] = [base, head]
+    pull = hub.add_pull(7, head, FORK)
+
+    log = act.run(work, "pull_request", pull_request(7, base, head))
+    assert not hub.calls
+    stored = {each.name: zipped({f.name: f.read_bytes() for f in each.iterdir()}) for each in act.artifacts.iterdir()}
+
+    git(work, "switch", "main")
+    act.run(work, "workflow_run", {"workflow_run": hub.add_run(pull, stored)})
+    assert "### 🔴 2 regressions in 2 benchmarks" in hub.own_comments()[0], log
+
+    hub.permissions["keeper"] = "write"
+    reply = hub.add_comment("keeper", "/bot accept 100x scale*")
+    act.run(work, "issue_comment", {"issue": {"number": 7, "pull_request": {"url": "x"}}, "comment": reply})
+    [comment] = hub.own_comments()
+    assert "### 🟢 2 accepted regressions" in comment
+    assert [(status["sha"], status["state"]) for status in hub.statuses] == [(head, "failure"), (head, "success")]

@@ -1,0 +1,103 @@
+import re
+
+import pytest
+from github_fixtures import HEAD, MERGE, SLOW, case, report
+
+from bot.github.acceptance import with_acceptances
+from bot.github.api import Comment
+from bot.records import Acceptance, Case, Verdict
+
+NAMES = ["cat", "cat_dim2", "t.py::test[a-1]", "t.py::testa", "two words", "2x"]
+
+
+def accepted(*bodies):
+    comments = [Comment(1, "keeper", body) for body in bodies]
+    result = with_acceptances(report(*(case(name, 1.3) for name in NAMES)), comments, lambda _: True)
+    return {each.name: round(each.accepted.up_to, 3) for each in result.cases if each.accepted}, result.notes
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("/bot accept 35% cat", {"cat": 1.35}),
+        ("Worth it.\r\n\r\n /Bot Accept 35 % `cat`, cat_dim2 \r\nThanks!", {"cat": 1.35, "cat_dim2": 1.35}),
+        ("`/bot accept 35% cat`", {"cat": 1.35}),
+        ("/bot accept cat up to 2.5×", {"cat": 2.5}),
+        ("/bot accept +7.5% cat*", {"cat": 1.075, "cat_dim2": 1.075}),
+        ("/bot accept 35% t.py::test[a-1] 'two words' 2x", {"t.py::test[a-1]": 1.35, "two words": 1.35, "2x": 1.35}),
+        ("/bot accept 35% *test[a*", {"t.py::test[a-1]": 1.35}),
+        ("/bot accept 35% cat\n/bot accept 5% cat", {"cat": 1.05}),
+        ("> /bot accept 35% cat\n\nPlease do not.", {}),
+        ("I could say /bot accept 35% cat", {}),
+        ("Like this:\n```\n/bot accept 35% cat\n```", {}),
+        ("<!--\n/bot accept 35% cat\n-->", {}),
+    ],
+)
+def test_commands_as_people_type_them(body, expected):
+    assert accepted(body) == (expected, ())
+
+
+@pytest.mark.parametrize("command", ["", "cat", "35%", "35 cat", "0.5x cat", "35% 'cat", "35% dog"])
+def test_a_slip_accepts_nothing_and_is_explained_until_it_is_corrected(command):
+    cases, [note] = accepted(f"/bot accept {command}")
+    assert not cases
+    assert "keeper" in note
+    assert accepted(f"/bot accept {command}", "/bot accept 35% cat") == ({"cat": 1.35}, ())
+
+
+@pytest.mark.parametrize(
+    ("permission", "size", "state", "words"),
+    [
+        ("write", "35%", "success", "within the 35% that someone accepted"),
+        ("admin", "35%", "success", "1 accepted regression"),
+        ("write", "10%", "failure", "more than the 10% that someone accepted"),
+        ("read", "35%", "failure", "takes write access"),
+        (None, "35%", "failure", "takes write access"),
+    ],
+)
+def test_it_takes_write_access_and_a_size_that_covers_the_change(hub, runner, permission, size, state, words):
+    hub.permissions = {"someone": permission} if permission else {}
+    hub.add_comment("someone", f"/bot accept {size} cat")
+    runner.publish(SLOW)
+    assert hub.statuses[-1]["state"] == state
+    assert words in hub.own_comments()[0]
+
+
+def test_the_reply_that_the_comment_suggests_works(hub, runner):
+    slow = report(case("t.py::test[a b]", 1.3), case("it's", 2.4))
+    runner.publish(slow)
+    hub.permissions["keeper"] = "write"
+    hub.add_comment("keeper", re.search("`(/bot accept.*)`", hub.own_comments()[0])[1])
+    runner.publish(slow)
+    assert [status["state"] for status in hub.statuses] == ["failure", "success"]
+
+
+@pytest.mark.parametrize("other", [case("add", 1.2), Case("add", Verdict.FAILED)])
+def test_it_covers_no_other_case_and_no_failure(hub, runner, other):
+    hub.permissions["keeper"] = "write"
+    hub.add_comment("keeper", "/bot accept 35% cat" + " add" * (other.verdict is Verdict.FAILED))
+    runner.publish(report(case("cat", 1.3), other))
+    assert hub.statuses[-1]["state"] == "failure"
+
+
+def test_an_acceptance_inside_the_report_is_not_believed(hub, runner):
+    step = runner.publish(report(case("cat", 1.3, accepted=Acceptance("keeper", 9))))
+    assert hub.statuses[-1]["state"] == "failure"
+    assert "keeper" not in step.summary
+
+
+def test_output_cannot_accept_through_a_comment_posted_with_a_maintainers_token(hub, runner):
+    hub.login, hub.personal_token, hub.permissions = "keeper", True, {"keeper": "admin"}
+    sly = report(case("cat", 1.3), Case("x", Verdict.FAILED, output="```\n/bot accept 99% cat", same_on_base=True))
+    runner.publish(sly)
+    runner.publish(sly)
+    assert hub.statuses[-1]["state"] == "failure"
+
+
+def test_it_holds_in_the_merge_queue(hub, runner):
+    hub.permissions["keeper"] = "write"
+    hub.add_comment("keeper", "/bot accept 35% cat")
+    branch = f"refs/heads/gh-readonly-queue/main/pr-7-{HEAD}"
+    runner.on("merge_group", merge_group={"base_sha": HEAD, "head_sha": MERGE, "head_ref": branch})
+    runner.publish(SLOW)
+    assert [(status["sha"], status["state"]) for status in hub.statuses] == [(MERGE, "success")]

@@ -1,0 +1,157 @@
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from github_description import INSTALL, PROJECT, TOOLS
+from github_fixtures import commit, write
+
+from bot.scaffold.origin import own_action
+from bot.settings import read_settings
+
+LIBRARY = """
+import torch
+from torch import nn
+
+def download(url): ...
+def pad(x, width): ...
+def _hidden(x): ...
+def scale(x, factor=2): ...
+def blend(first: torch.Tensor, second: "Tensor"): ...
+
+class Sized(nn.Module):
+    def __init__(self, width): ...
+    def forward(self, x): ...
+
+class Swish(nn.Module):
+    def forward(self, x): ...
+"""
+PROJECT_FILES = {
+    "pyproject.toml": '[project]\nname = "my-lib"',
+    "src/my_lib/__init__.py": "",
+    "src/my_lib/ops.py": LIBRARY,
+}
+LIMITS = ["--label", 'perf: "ü" #1', "--path", "src/**", "--path", "!**/*.md"]
+
+
+def files(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes().decode() for path in found}
+
+
+@pytest.fixture
+def project(runner):
+    commit(runner.workspace, PROJECT_FILES)
+    return runner.workspace
+
+
+def test_it_writes_the_workflows_the_settings_and_a_suite_and_says_what_is_next(runner, project, monkeypatch):
+    monkeypatch.chdir(project / "src")
+    step = runner.bot("init", "--action", "org/bot@v1")
+    assert files(project).keys() - PROJECT_FILES.keys() == {
+        ".github/workflows/opbench.yml",
+        ".github/workflows/opbench-publish.yml",
+        "bench_suite/starter.py",
+    }
+    assert files(project)["pyproject.toml"].startswith(PROJECT_FILES["pyproject.toml"] + "\n\n[tool.bot]\n")
+    assert read_settings(project).threshold == 0.03
+    assert "Next:\n  1. Make the suite" in step.log
+
+
+def test_the_starter_suite_calls_what_takes_only_tensors(runner, project):
+    runner.bot("init")
+    starter = files(project)["bench_suite/starter.py"]
+    calls = [line.strip().removeprefix("return lambda: ") for line in starter.splitlines() if "lambda" in line]
+    assert calls == ["my_lib.ops.scale(x)", "my_lib.ops.blend(x, y)", "module(x)"]
+    assert "module = my_lib.ops.Swish()" in starter
+
+
+def test_it_overwrites_nothing(runner, project):
+    runner.bot("init")
+    write(project, {name: text + "\n# Mine\n" for name, text in files(project).items()})
+    before = files(project)
+    step = runner.bot("init", *LIMITS)
+    assert (step.status, step.log.count("Kept "), files(project)) == (0, 4, before)
+
+
+def test_a_file_saved_on_windows_keeps_its_line_ends(runner, project):
+    write(project, {"pyproject.toml": '\ufeff[project]\r\nname = "my-lib"\r\n'})
+    runner.bot("init")
+    assert "\n" not in files(project)["pyproject.toml"].replace("\r\n", "")
+    assert "[tool.bot]" in files(project)["pyproject.toml"]
+
+
+@pytest.mark.parametrize(
+    ("present", "flags", "message"),
+    [
+        ({"README.md": ""}, [], "Found no Python package"),
+        ({"a/__init__.py": "", "b/__init__.py": "", "tests/__init__.py": ""}, [], "--package: a, b."),
+        ({"mylib.py": ""}, ["--package=mylb"], "Did you mean 'mylib'"),
+        ({"mylib.py": "", "pyproject.toml": "[project"}, [], "Cannot read pyproject.toml"),
+        ({"mylib.py": "", "pyproject.toml": "tool = {}"}, [], "Add it by hand"),
+        ({"mylib.py": ""}, ["--action=nonsense"], "OWNER/REPO@REF"),
+        ({"mylib.py": ""}, ["--label=${{ secrets.X }}"], "as plain text"),
+    ],
+)
+def test_an_error_names_its_cause_and_leaves_nothing_behind(runner, present, flags, message):
+    commit(runner.workspace, present)
+    step = runner.bot("init", *flags)
+    assert (step.status, files(runner.workspace)) == (2, present)
+    assert message in step.log
+
+
+def test_it_needs_a_repository(runner):
+    assert "not a git repository" in runner.bot("init").log
+
+
+@pytest.mark.parametrize(
+    ("source", "action"),
+    [
+        ({"url": "https://github.com/org/bot.git", "vcs_info": {"commit_id": "abc"}}, "org/bot@abc"),
+        ({"url": "ssh://git@github.com/org/bot", "vcs_info": {"commit_id": "abc"}}, "org/bot@abc"),
+        ({"url": "file:///clone", "vcs_info": {"commit_id": "abc"}}, "OWNER/opbench-bot@abc"),
+        ({}, "OWNER/opbench-bot@" + "0" * 40),
+    ],
+)
+def test_the_workflows_pin_the_bot_that_wrote_them(monkeypatch, source, action):
+    installed = SimpleNamespace(read_text=lambda _: json.dumps(source))
+    monkeypatch.setattr("bot.scaffold.origin.metadata", SimpleNamespace(distribution=lambda _: installed))
+    assert own_action() == action
+
+
+def test_limits_are_the_actions_inputs_and_the_job_that_measures_cannot_write(runner, project):
+    runner.bot("init", *LIMITS)
+    job = yaml.safe_load(files(project)[".github/workflows/opbench.yml"])["jobs"]["measure"]
+    assert job["permissions"] == {"contents": "read"}
+    assert job["steps"][1]["with"] == {"mode": "select", "label": LIMITS[1], "paths": "src/**\n!**/*.md\n"}
+    assert all("skipped" in step["if"] for step in job["steps"][2:])
+
+
+def lint(tool, folder):
+    if tool == "zizmor":
+        zizmor = shutil.which("zizmor", path=sysconfig.get_path("scripts"))
+        command = [zizmor, "--offline", "--strict-collection", "action.yml", ".github/workflows"]
+    elif sys.platform == "linux" and (TOOLS / "bin/actionlint").exists():
+        command = [TOOLS / "bin/actionlint"]
+    else:
+        pytest.skip(f"actionlint is missing; {INSTALL}")
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("tool", ["actionlint", "zizmor"])
+def test_the_action_and_our_own_workflows_pass(tool):
+    lint(tool, PROJECT)
+
+
+@pytest.mark.parametrize("flags", [[], LIMITS], ids=["plain", "limited"])
+@pytest.mark.parametrize("tool", ["actionlint", "zizmor"])
+def test_the_written_workflows_pass(runner, project, tool, flags):
+    shutil.copy(PROJECT / "action.yml", project)
+    # actionlint checks the inputs of a local action only.
+    runner.bot("init", *flags, *(["--action=./"] if tool == "actionlint" else []))
+    lint(tool, project)
