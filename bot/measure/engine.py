@@ -85,7 +85,7 @@ class Engine:
             if first and index < SCOUTS:
                 return Run.SCOUT
             judgement = due[task].judgement
-            return Run.LONG if judgement.statistic == "mean" else Run.STIRRED if judgement.noisy else Run.SHORT
+            return Run.LONG if judgement.statistic == "mean" else Run.THOROUGH if judgement.noisy else Run.SHORT
 
         def record(sitting: Sitting, task: Task, turns: Turns, timings: list[Timings]) -> None:
             due[task].pairs.append(Pair(sitting.slots[0] == HEAD, turns.calls, *timings))

@@ -20,8 +20,6 @@ _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os
 # A worker holds its inputs, a copy and the results, and there are two workers to a lane. Past this, lanes queue.
 HEAVY = _MEMORY // 64
 _heavy_case = threading.Lock()
-# Larger inputs cover so many pages that the luck of each evens out.
-LARGEST_STIRRED = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def _time(task: Task, run: Run, sitting: Sitting, workers: list[Handle], rng: ra
             for seat in seats.values():
                 queued = queued or (task.size > HEAVY and stack.enter_context(_heavy_case))
                 seat.open()
-            turns = take_turns(seats, run, task.pace, task.threads, rng)
+            turns = take_turns({side: seat.block for side, seat in seats.items()}, run, task.pace, task.threads, rng)
         except WorkerError as error:
             if error.fatal:
                 raise
@@ -112,10 +110,6 @@ class _Seat:
     def block(self, warm: int, count: int) -> Sequence[int]:
         times: Sequence[int] = self._ask("block", warm=warm, count=count, singly=self._task.stateful)
         return times
-
-    def stir(self) -> None:
-        if self._task.size < LARGEST_STIRRED:
-            self._ask("stir", singly=self._task.stateful)
 
     def close(self) -> None:
         if self._is_open:

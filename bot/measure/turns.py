@@ -2,36 +2,29 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from statistics import median
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from bot.stats.verdicts import LONG_RUN
 
 # Times are in nanoseconds.
 BLOCK = 100e3  # Short turns cancel the most drift.
-TURNS = 2.5e6  # A side's timed work in an ordinary pair. Past this, another pair is worth more than more blocks.
+TURNS = 1.2e6  # A side's timed work in an ordinary pair. Past this, another pair is worth more than more blocks.
 LONG_TURNS = 1.5e9  # The most that a side spends on a long run.
-MOST_BLOCKS = 10
+MOST_BLOCKS = 6
 MOST_EXTENSIONS = 5
-STIRS = 6
 
+# Makes `warm` calls and then `count` more. Returns the time of each lot, and of the second with its resets.
+Player = Callable[[int, int], Sequence[int]]
 Costs = Mapping[int, float]  # Of one call with its reset, by side.
-
-
-class Player(Protocol):
-    def block(self, warm: int, count: int) -> Sequence[int]:
-        """Make `warm` calls and then `count` more. Return the time of each lot, and of the second with its resets."""
-
-    def stir(self) -> None:
-        """Move the inputs and the results to other memory."""
 
 
 class Run(Enum):
     SHORT = auto()
-    STIRRED = auto()  # Longer, and over several places in memory, for a case whose pairs differ widely.
+    THOROUGH = auto()  # Three times as long, for a case whose pairs differ widely.
     SCOUT = auto()  # Long, to learn the case's pace and to meet rare costs.
     LONG = auto()  # Longer, from a random call on, to measure rare costs.
 
@@ -99,22 +92,14 @@ def take_turns(players: Mapping[int, Player], run: Run, pace: Pace | None, threa
     if pace is None or run is Run.SCOUT:
         return _scout(players, rng.randint(LONG_RUN, LONG_RUN + 16), threads)
     rhythm = Rhythm(pace.costs, threads)
-    offset, wanted = 0, rhythm.usual
+    offset, wanted = 0, rhythm.usual * (3 if run is Run.THOROUGH and rhythm.cold else 1)
     if run is Run.LONG:
         # Counters restart in each process, so a fixed window would always meet or always miss a periodic cost.
         offset, wanted = rng.randint(0, LONG_RUN), rhythm.rounds_for(rng.randint(100, 200), at_least=LONG_RUN)
     for side, player in players.items():
         if lead_in := pace.lead_in[side] + offset:
-            player.block(lead_in, 0)
-    if run is Run.STIRRED and rhythm.cold:
-        return Turns([one for _ in range(STIRS) for one in _stirred(players, rhythm)], pace)
+            player(lead_in, 0)
     return Turns([_play(players, rhythm) for _ in range(rhythm.cold + wanted)][rhythm.cold :], pace)
-
-
-def _stirred(players: Mapping[int, Player], rhythm: Rhythm) -> list[Round]:
-    for player in players.values():
-        player.stir()
-    return [_play(players, rhythm) for _ in range(max(1, rhythm.usual // 3))]
 
 
 def _play(players: Mapping[int, Player], rhythm: Rhythm) -> Round:
@@ -123,7 +108,7 @@ def _play(players: Mapping[int, Player], rhythm: Rhythm) -> Round:
         warm, count = rhythm.shapes[side]
         # A coarse clock can read zero.
         warming, timed, spent = (
-            max(time, calls) for time, calls in zip(player.block(warm, count), (0, count, count), strict=True)
+            max(time, calls) for time, calls in zip(player(warm, count), (0, count, count), strict=True)
         )
         blocks[side] = Block(warm + count, warming + timed, timed / count, spent / count)
     return blocks

@@ -91,7 +91,8 @@ def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: 
         verdict = Verdict.INCONCLUSIVE
     worth_more = verdict is Verdict.INCONCLUSIVE and (len(used) < PATIENCE or estimate >= threshold)
     interval = (math.exp(low), math.exp(high)) if math.isfinite(high) else None
-    noisy = pstdev(value for _, value in used) > abs(abs(estimate) - threshold) * 0.75
+    room = max(threshold - abs(estimate), abs(estimate) - MARGIN * threshold)  # To the nearer verdict's limit.
+    noisy = pstdev(value for _, value in used) > 2 / 3 * room
     return Judgement(
         verdict, statistic, len(used), math.exp(estimate), interval, min(1, 2 * p), noisy, wanted * worth_more
     )

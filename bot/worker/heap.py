@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import torch
 
 WINDOW = 64 << 10
-ALIGNMENT = 64
 # Larger blocks are mapped on their own, so the heap's history does not reach them.
 LARGEST_MOVED = 32 << 20
 
@@ -19,31 +18,25 @@ def pad(rng: random.Random) -> None:
     _padding.extend(block for block in blocks if rng.random() < 0.5)
 
 
-def furrow(rng: random.Random) -> list[torch.Tensor]:
-    """Take random pieces of the heap, so that results land somewhere new for as long as these are held."""
-    return [torch.empty(rng.randrange(1 << rng.randrange(12, 23)), dtype=torch.uint8, device="cpu") for _ in range(8)][
-        ::2
-    ]
-
-
 def scatter(storages: Iterable[torch.UntypedStorage], rng: random.Random) -> list[torch.UntypedStorage]:
     """Move each storage to a random offset. Views, strides and autograd's saved tensors follow it.
 
     Returns the old memory, which must outlive the case: native code may have kept a pointer to it.
     """
-    vacated = []
-    for storage in storages:
-        offset = rng.randrange(0, WINDOW, ALIGNMENT)
+    spacers, vacated = [], []
+    for storage in filter(_movable, storages):
+        # The spacer takes the place that the copy would have had. A slice of it would do, but could not be resized.
         size = storage.nbytes()
-        if _movable(storage):
-            window = min(WINDOW, max(4096, size))  # Thousands of tiny tensors must not take 64 KB each.
-            room = torch.UntypedStorage(size + window)  # type: ignore[no-untyped-call]
-            start = (offset - room.data_ptr()) % (window - window % ALIGNMENT)
-            target = room[start : start + size]
-            target.copy_(storage)
-            storage._swap_data_ptr_(target)  # type: ignore[attr-defined]
-            vacated.append(target)
+        spacers.append(_allocate(size + rng.randrange(min(WINDOW, max(4096, size)))))
+        target = _allocate(size)
+        target.copy_(storage)
+        storage._swap_data_ptr_(target)  # type: ignore[attr-defined]
+        vacated.append(target)
     return vacated
+
+
+def _allocate(size: int) -> torch.UntypedStorage:
+    return torch.UntypedStorage(size, device="cpu")  # type: ignore[no-untyped-call]
 
 
 def _movable(storage: torch.UntypedStorage) -> bool:

@@ -16,9 +16,7 @@ class Stopwatch:
     def __init__(self, subject: Subject, rng: random.Random) -> None:
         self._call, self._timer = subject.call, timer_for(subject.device)
         inputs = Inputs([subject.call, subject.inputs])
-        self._storages, self._rng = inputs.storages, rng
-        self._held: list[object] = []
-        self._move()
+        self._vacated = heap.scatter(inputs.storages, rng)
         self._resets: list[Reset] = []
         if subject.reset:
             self._resets.append(subject.reset)
@@ -32,14 +30,6 @@ class Stopwatch:
             "stateful": bool(self._resets),
             "size": sum(storage.nbytes() for storage in inputs.storages),
         }
-
-    def stir(self, singly: bool) -> None:
-        """Move to other memory. Which pages a case gets decides how it fits the caches, and stays while it has them."""
-        self._move()
-        self._time(1, singly)
-
-    def _move(self) -> None:
-        self._held += [heap.scatter(self._storages, self._rng), heap.furrow(self._rng)]
 
     def block(self, warm: int, count: int, singly: bool) -> tuple[int, int, int]:
         """The time of `warm` calls that fill the caches, of the `count` that follow, and of those with their resets."""
