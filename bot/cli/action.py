@@ -40,18 +40,12 @@ def select(name: str, label: str, paths: str) -> None:
 @click.option("--arguments", default="")
 def measure(base: str, head: str, folder: Path, suite: str, arguments: str, **flags: str) -> None:
     """Compare, and leave a report even if that fails. An empty input leaves the project's setting in force."""
-    import shlex
-
-    from bot.errors import UserError
     from bot.github import job
     from bot.github.event import current_event
 
     given = [f"--{flag}={value.strip()}" for flag, value in flags.items() if value.strip()]
-    try:
-        others = shlex.split(arguments)
-    except ValueError as error:
-        raise UserError(f"Cannot read the input `arguments`: {error}.") from error
-    job.measure(current_event(), folder, [base, head, *(f"--suite={path}" for path in _items(suite)), *given, *others])
+    suites = [f"--suite={path}" for path in _items(suite)]
+    job.measure(current_event(), folder, [base, head, *suites, *given], arguments)
 
 
 @command.command()

@@ -138,6 +138,16 @@ class Api:
         data = self.retrying("read a workflow run", lambda: self._repo.get_workflow_run(run).raw_data)
         return msgspec.convert(data, WorkflowRun)
 
+    def latest_run_like(self, run: WorkflowRun) -> int:
+        """The newest run of the same workflow on the same commit and branch."""
+
+        def attempt() -> int:
+            alike = self._repo.get_workflow_runs(head_sha=run.head_sha, event=run.event)
+            same = (each.id for each in alike if (each.path, each.head_branch) == (run.path, run.head_branch))
+            return max(same, default=run.id)
+
+        return self.retrying("list workflow runs", attempt)
+
     def artifacts_of(self, run: int) -> list[Artifact]:
         return self.retrying("list artifacts", lambda: _artifacts(self._repo.get_workflow_run(run).get_artifacts()))
 

@@ -32,6 +32,9 @@ class Handover:
         if run.conclusion == "action_required":
             runner.log("Nothing to post: the run is waiting for a maintainer's approval.")
             return None
+        if run.conclusion == "cancelled" and self._api.latest_run_like(run) > run.id:
+            runner.log("Nothing to post: a later run of this commit took over.")
+            return None
         numbers: list[int | None] = [None]
         if run.event == "pull_request":
             owner = run.head_repository.full_name.partition("/")[0] if run.head_repository else ""

@@ -1,6 +1,7 @@
 """The measuring job. Whatever goes wrong in it, it leaves a result for the comment."""
 
 import re
+import shlex
 import subprocess
 import sys
 from collections import deque
@@ -38,8 +39,13 @@ def select(event: Event, check: Check, folder: Path, label: str, paths: Sequence
     runner.set_outputs(report=folder / REPORT_FILE)
 
 
-def measure(event: Event, folder: Path, arguments: Sequence[str]) -> None:
+def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) -> None:
     """Run `bot compare`, in a process of its own so that even a kill becomes "could not compare"."""
+    try:
+        arguments = [*arguments, *shlex.split(further)]
+    except ValueError as error:
+        _give_up(folder, f"Cannot read the Action's input arguments: {error}.", event.head)
+        return
     report = folder / REPORT_FILE
     # -P keeps the working directory, which holds the pull request's code, off the import path.
     command = [sys.executable, "-P", "-m", "bot", "compare", *arguments, "--json", str(report)]
@@ -60,8 +66,8 @@ def measure(event: Event, folder: Path, arguments: Sequence[str]) -> None:
             last_lines.append(line)
     if not report.exists():
         ending = "".join(last_lines)
-        error = re.search(r"^error: (.*)", ending, re.MULTILINE | re.DOTALL)
-        reason = error[1] if error else f"The comparison ended with status {process.returncode}.\n{ending}"
+        said = re.search(r"^error: (.*)", ending, re.MULTILINE | re.DOTALL)
+        reason = said[1] if said else f"The comparison ended with status {process.returncode}.\n{ending}"
         _give_up(folder, reason.strip(), event.head)
 
 

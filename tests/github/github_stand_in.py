@@ -29,6 +29,7 @@ _ROUTES = {
     ("POST", _REPO + "/statuses/{sha}"): "create_status",
     ("GET", _REPO + "/collaborators/{username}/permission"): "permission",
     ("GET", _REPO + "/git/commits/{commit_sha}"): "get_commit",
+    ("GET", _REPO + "/actions/runs"): "list_runs",
     ("GET", _REPO + "/actions/runs/{run_id}"): "get_run",
     ("GET", _REPO + "/actions/runs/{run_id}/artifacts"): "list_artifacts",
     ("GET", _REPO + "/actions/artifacts"): "list_artifacts",
@@ -153,6 +154,10 @@ class StandIn(ThreadingHTTPServer):
         if commit_sha not in self.parents:
             return _MISSING
         return 200, {"sha": commit_sha, "parents": [{"sha": sha} for sha in self.parents[commit_sha]]}
+
+    def list_runs(self, head_sha, event, **_):
+        found = [run for run in self.runs.values() if (run["head_sha"], run["event"]) == (head_sha, event)]
+        return 200, {"total_count": len(found), "workflow_runs": found}
 
     def get_run(self, run_id, **_):
         return 200, self.runs[int(run_id)]

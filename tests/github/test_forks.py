@@ -99,6 +99,14 @@ def test_a_run_that_is_not_this_pull_requests_posts_nothing(hub, follow_up, fiel
     assert "Nothing to post" in step.log
 
 
+@pytest.mark.parametrize(("later", "states"), [({}, []), ({"path": "tests.yml"}, ["error"])])
+def test_a_cancelled_run_is_an_error_unless_a_later_one_took_over(hub, runner, pull, later, states):
+    runner.on("workflow_run", workflow_run=hub.add_run(pull, {}, conclusion="cancelled"))
+    hub.add_run(pull, {}, conclusion=None, **later)
+    assert runner.bot("publish").status == 0
+    assert [status["state"] for status in hub.statuses] == states
+
+
 def test_the_artifacts_name_chooses_among_one_branchs_pull_requests(hub, follow_up):
     hub.add_pull(9, HEAD, FORK)
     follow_up(artifact(SLOW, "opbench-gpu-pr9"), "--name=gpu")

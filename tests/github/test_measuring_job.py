@@ -88,12 +88,15 @@ def test_a_job_without_a_checkout_still_leaves_a_report(runner):
     assert "actions/checkout" in read_report(Path(outputs["report"])).problems[0]
 
 
-def test_bad_input_becomes_could_not_compare(runner, origin, check_out):
+@pytest.mark.parametrize(
+    ("flag", "reason"), [("--threshold=lots", "Bad value --threshold 'lots'"), ("--arguments=-k 'x", "Cannot read")]
+)
+def test_bad_input_becomes_could_not_compare(runner, origin, check_out, flag, reason):
     check_out("merge")
-    step = runner.bot("action", "measure", origin.tip, origin.merge, "--folder", runner.folder, "--threshold=lots")
+    step = runner.bot("action", "measure", origin.tip, origin.merge, "--folder", runner.folder, flag)
     left = read_report(runner.folder / "report.json")
     assert (step.status, left.status, left.head.commit) == (0, Status.INCOMPLETE, origin.head)
-    assert left.problems[0].startswith("Bad value --threshold 'lots'")
+    assert left.problems[0].startswith(reason)
 
 
 def test_the_comparison_gets_no_token_and_cannot_command_the_runner(runner):
