@@ -63,7 +63,7 @@ def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
 def _hides_a_cost(long: Sequence[Pair], rules: Rules) -> bool:
     hidden = median(average(pair) - typical(pair) for pair in long)
     # Beside a very large change, the gap says only that a short call suffers more from cold caches.
-    beside = abs(median(map(typical, long))) / 4
+    beside = abs(median(map(typical, long))) / 10
     return abs(hidden) > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
 
 

@@ -1,0 +1,159 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.projects import Project, library, suite_of
+
+BROKEN = """
+import ctypes, os, sys, time
+def raises(): raise ValueError("no such shape")
+def segfaults(): ctypes.string_at(0)
+def exits(): sys.exit(0)
+def vanishes(): os._exit(0)
+def hangs(): time.sleep(600)
+def floods():
+    while True: print("x" * 10_000)
+def reads_input(): input()
+"""
+FAILING = ["raises", "segfaults", "exits", "vanishes", "hangs", "floods", "reads_input"]
+ALWAYS = "\ndef always(): raise KeyError\ndef chats(): print('{\"value\": 1}'); spin(200)\n"
+
+CRASHING_SETUP = """
+import operator_benchmark as op_bench, lib
+
+class Case(op_bench.TorchBenchmarkBase):
+    def init(self, which):
+        self.inputs = {"ready": getattr(lib, which)()}
+        self.set_module_name(which.upper())
+    def forward(self, ready):
+        lib.spin(200)
+
+op_bench.generate_pt_test(op_bench.cross_product_configs(which=["segfaults", "fine"], tags=["short"]), Case)
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("failures") / "project")
+    suite = suite_of("fine", *FAILING, "slower", "always", "chats", "mended")
+    base = library(fine=200, slower=200, **dict.fromkeys(FAILING, 200)) + ALWAYS
+    project.commit({"lib.py": base, "bench_suite/cases.py": suite, "bench_suite/setups.py": CRASHING_SETUP})
+    project.write({"lib.py": library(fine=200, slower=600, mended=200) + BROKEN + ALWAYS})
+    return project.compare("--timeout", "3s")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "output"),
+    [
+        ("raises", "ValueError: no such shape", 'File "lib.py"'),
+        ("segfaults", "SIGSEGV", "in segfaults"),
+        ("exits", "SystemExit", "in exits"),
+        ("vanishes", "Exited with status 0", ""),
+        ("hangs", "Timed out after 3 s", "in hangs"),
+        ("floods", "Flooded its output", "xxx"),
+        ("reads_input", "EOFError", "in reads_input"),
+        ("SEGFAULTS_whichsegfaults", "SIGSEGV", "in init"),
+    ],
+)
+def test_a_failure_has_its_cause(run, name, cause, output):
+    case = next(case for case in run.cases.values() if name in (case["name"], case["renamed_from"]))
+    assert (case["verdict"], case["same_on_base"]) == ("failed", False)
+    assert cause in case["cause"]
+    assert output in (case["output"] or "")
+
+
+def test_the_others_are_still_judged(run):
+    expected = {"fine": "unchanged", "chats": "unchanged", "FINE_whichfine": "unchanged", "slower": "regression"}
+    assert expected.items() <= run.verdicts.items()
+    assert (run.verdicts["always"], run.cases["always"]["same_on_base"]) == ("failed", True)
+    assert run.verdicts["mended"] == "added"
+    assert run.status == 1
+
+
+@pytest.mark.parametrize(
+    ("base", "status"), [(library(op=1), 1), ("def op(): raise KeyError", 2)], ids=["head", "both"]
+)
+@pytest.mark.parametrize("head", ["def op(): raise ValueError", "raise ImportError"], ids=["call", "import"])
+def test_broken_benchmarks_never_pass(project, base, head, status):
+    project.commit({"lib.py": base, "bench_suite/cases.py": suite_of("op")})
+    project.write({"lib.py": head})
+    run = project.compare()
+    assert (run.status, run.verdicts) == (status, {"op": "failed"})
+
+
+def test_a_spent_budget_is_not_a_pass(project):
+    project.commit({"lib.py": library(op=200), "bench_suite/cases.py": suite_of("op")})
+    run = project.compare("--budget", "1ms")
+    assert (run.status, run.verdicts) == (2, {"op": "inconclusive"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["mian"], "'mian' is not a commit in this repository. Did you mean 'main'?"),
+        (["--treshold", "3%"], "--threshold"),
+        (["--threshold", "3"], 'such as "3%"'),
+        (["--suite", "bench_suit"], "Did you mean 'bench_suite'?"),
+        (["--suite", "."], "holds the project itself"),
+        (["--threads", "9999"], "more than this machine's"),
+        (["--stmt", "1 +"], "not valid Python"),
+        (["--python", "no-such-python"], "no Python interpreter"),
+        (["--python", "false"], "Cannot run benchmarks with"),
+        (["-k", "opp"], "Did you mean 'op'?"),
+        (["--tag", "lnog"], "The suite's tags: short"),
+    ],
+)
+def test_bad_input_gets_one_line(project, arguments, complaint):
+    project.commit({"lib.py": library(op=200), "bench_suite/cases.py": suite_of("op")})
+    run = project.bot("compare", *arguments)
+    assert (run.status, run.stdout, run.stderr.count("\n")) == (2, "", 1)
+    assert complaint in run.stderr
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("launcher", ["auto", "spawn"])
+def test_nothing_outlives_the_command_and_the_checkout_is_untouched(project, tmp_path, ending, launcher):
+    pids, scratch = tmp_path / "pids", tmp_path / "scratch"
+    scratch.mkdir()
+    hang = f"""
+        import os, subprocess, time
+        def op():
+            child = subprocess.Popen(["sleep", "600"])
+            with open({str(pids)!r}, "a") as file:
+                file.write(f"{{os.getpid()}} {{child.pid}} {{os.getppid()}} ")
+            time.sleep(600)
+    """
+    project.commit({"lib.py": hang, "bench_suite/cases.py": suite_of("op")})
+    project.write({"untracked.txt": "mine"})
+
+    def contents():
+        return {
+            path: (path.read_bytes(), path.stat().st_mtime_ns) for path in project.path.rglob("*") if path.is_file()
+        }
+
+    before = contents()
+    interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with project.start("compare", "--launcher", launcher, env={"TMPDIR": str(scratch)}, **interruptible) as command:
+        eventually(lambda: pids.exists() and pids.read_text())
+        os.kill(command.pid, ending)
+        assert "Traceback" not in command.communicate()[1]
+    assert command.returncode not in (0, 1)
+    eventually(lambda: not any(map(is_running, pids.read_text().split())) and not any(scratch.iterdir()))
+    assert contents() == before

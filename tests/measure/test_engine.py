@@ -1,0 +1,132 @@
+"""The engine, with simulated workers whose calls move an injected clock."""
+
+import contextlib
+import itertools
+import math
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from bot.measure.engine import Engine
+from bot.measure.sitting import Target, Task
+from bot.records import Method
+from bot.stats.verdicts import Rules
+
+
+class FakeTree:
+    """`cases` gives, for each name, the microseconds that the nth call in a process takes."""
+
+    def __init__(self, cases):
+        self.cases = cases
+
+    def sweep(self):
+        return False
+
+
+class FakeLab:
+    def __init__(self):
+        self.now, self.rng, self.orders = 0.0, random.Random(0), []
+
+    def each(self, work, jobs, threads, device):
+        return [work(job, []) for job in jobs]
+
+    @contextlib.contextmanager
+    def workers(self, trees, cores, threads, seed):
+        self.orders.append(trees)
+        yield [FakeWorker(self, tree) for tree in trees]
+
+    def audit(self, workers):
+        pass
+
+
+class FakeWorker:
+    process = SimpleNamespace(parent=1)
+
+    def __init__(self, lab, tree):
+        self.lab, self.tree = lab, tree
+
+    def renew(self):
+        pass
+
+    def ask(self, op, address=None, warm=0, count=0, **_):
+        if op == "open":
+            self.calls = map(self.tree.cases[address], itertools.count())
+            self.offset = self.lab.rng.gauss(1, 0.005)
+            self.time(1)
+            return {"stateful": False, "size": 0}
+        warming, timed = self.time(warm), self.time(count)
+        return warming, timed, timed
+
+    def time(self, count):
+        drift = 1 + 0.3 * math.sin(self.lab.now / 20)
+        nanoseconds = 1000 * sum(itertools.islice(self.calls, count)) * self.offset * drift
+        self.lab.now += nanoseconds / 1e9
+        return nanoseconds
+
+
+def run(base, head, budget=math.inf):
+    lab, trees = FakeLab(), (FakeTree(base), FakeTree(head))
+    tasks = {name: Task(tuple(Target(tree, name) for tree in trees)) for name in base}
+    outcomes = Engine(lab, budget, clock=lambda: lab.now, seed=0).compare(
+        list(tasks.values()), Rules(Method(), len(base))
+    )
+    return {name: outcomes[task] for name, task in tasks.items()}, lab
+
+
+def judged(base, head):
+    return run({"case": base}, {"case": head})[0]["case"].judgement
+
+
+@pytest.mark.parametrize("microseconds", [1, 70, 900, 30_000, 500_000])
+def test_calls_of_any_size_are_measured_through_drift(microseconds):
+    judgement = judged(lambda n: microseconds, lambda n: 1.1 * microseconds)
+    assert judgement.verdict == "regression"
+    assert judgement.ratio == pytest.approx(1.1, abs=0.01)
+
+
+def test_settled_cases_stop_early_and_the_slots_are_balanced():
+    outcomes, _ = run(
+        {"same": lambda n: 100, "slower": lambda n: 100}, {"same": lambda n: 100, "slower": lambda n: 110}
+    )
+    assert len(outcomes["same"].pairs) == 8 < len(outcomes["slower"].pairs)
+    for outcome in outcomes.values():
+        assert 2 * sum(pair.head_first for pair in outcome.pairs) == len(outcome.pairs)
+
+
+def test_long_calls_get_fewer_blocks_not_fewer_pairs():
+    outcomes, lab = run({"case": lambda n: 2e6}, {"case": lambda n: 2e6})
+    assert len(outcomes["case"].pairs) >= 8
+    assert lab.now < len(outcomes["case"].pairs) * 2 * 2 * 3 * 1.3
+
+
+def test_the_budget_ends_the_run_without_a_verdict():
+    outcomes, lab = run({"case": lambda n: 1e6}, {"case": lambda n: 2e6}, budget=20)
+    assert outcomes["case"].judgement.verdict == "inconclusive"
+    assert 20 <= lab.now < 35
+
+
+@pytest.mark.parametrize("period", [2, 20, 50])
+@pytest.mark.parametrize("microseconds", [20, 200, 5000])
+def test_one_slow_call_in_many_is_caught_at_its_real_cost(period, microseconds):
+    judgement = judged(lambda n: microseconds, lambda n: microseconds * (20 if n % period == period - 1 else 1))
+    assert judgement.verdict == "regression"
+    assert judgement.ratio == pytest.approx(1 + 19 / period, rel=0.2)
+
+
+def test_rare_slow_calls_on_both_sides_are_no_change():
+    assert judged(*[lambda n: 200 * (20 if n % 50 == 49 else 1)] * 2).verdict == "unchanged"
+
+
+@pytest.mark.parametrize(("calls", "microseconds"), [(1, 20e6), (5, 50_000), (20, 5000), (40, 300)])
+def test_a_slow_start_is_not_a_regression(calls, microseconds):
+    assert judged(lambda n: 200, lambda n: microseconds if n < calls else 200).verdict == "unchanged"
+
+
+def test_a_slow_start_on_both_sides_does_not_hide_a_regression():
+    judgement = judged(lambda n: 10_000 if n < 20 else 200, lambda n: 10_000 if n < 20 else 240)
+    assert judgement.ratio == pytest.approx(1.2, abs=0.01)
+
+
+def test_a_start_that_tries_variants_is_not_a_regression():
+    assert judged(lambda n: 200, lambda n: 3000 if n < 30 and n % 5 == 0 else 200).verdict == "unchanged"

@@ -1,0 +1,57 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import mannwhitneyu
+
+from bot.records import Method, Pair, Timings
+from bot.stats.crossover import Crossover
+from bot.stats.verdicts import Rules, judge
+
+# Odd and even numbers, so that no two values tie and no average of the two is zero.
+head_first = st.lists(st.integers(-500, 500).map(lambda n: 2 * n + 1), min_size=2, max_size=12, unique=True)
+base_first = st.lists(st.integers(-500, 500).map(lambda n: 2 * n), min_size=2, max_size=12, unique=True)
+unhurried = settings(deadline=None)
+
+
+@unhurried
+@given(head_first, base_first)
+def test_p_values_are_scipys_on_the_slot_differences(one, other):
+    differences = one, [-value for value in other]
+    trial = Crossover(one, other)
+    assert trial.p_above(0) == pytest.approx(mannwhitneyu(*differences, alternative="greater", method="exact").pvalue)
+    assert trial.p_below(0) == pytest.approx(mannwhitneyu(*differences, alternative="less", method="exact").pvalue)
+
+
+@unhurried
+@given(head_first, base_first, st.integers(-100, 100))
+def test_an_advantage_of_the_first_slot_cancels(one, other, advantage):
+    plain = Crossover(one, other)
+    tilted = Crossover([value + advantage for value in one], [value - advantage for value in other])
+    assert (tilted.estimate, tilted.interval(0.05)) == (plain.estimate, plain.interval(0.05))
+
+
+@unhurried
+@given(head_first, base_first)
+def test_the_interval_is_what_the_test_does_not_reject(one, other):
+    trial = Crossover(one, other)
+    low, high = trial.interval(0.05)
+    assert low <= trial.estimate <= high
+    if math.isfinite(low):
+        assert trial.p_above(low - 0.1) <= 0.05 < trial.p_above(low + 0.1)
+        assert trial.p_below(high + 0.1) <= 0.05 < trial.p_below(high - 0.1)
+
+
+def pairs_of(base, head, count):
+    return [Pair(bool(n % 2), 8, Timings((base,), base, 1), Timings((head,), head, 1)) for n in range(count)]
+
+
+def test_990_ns_against_1_1_microseconds_is_11_percent_slower():
+    judgement = judge(pairs_of(990, 1100, 20), Rules(Method(), 40))
+    assert (judgement.verdict, round(judgement.ratio, 2)) == ("regression", 1.11)
+
+
+def test_too_few_pairs_give_no_verdict_however_large_the_change():
+    assert judge(pairs_of(1, 100, 7), Rules(Method(), 1)).verdict == "inconclusive"
+    assert judge(pairs_of(1, 100, 20), Rules(Method(), 10_000)).verdict == "inconclusive"

@@ -1,0 +1,55 @@
+import pytest
+from scipy.stats import binom
+
+from bot.records import Method, Verdict
+from bot.stats.verdicts import Rules
+from tests.stats.simulation import Machine
+
+METHOD = Method()
+FLAGS = (Verdict.REGRESSION, Verdict.SPEEDUP)
+
+
+def most(trials, rate):
+    """The most events that `rate` explains, at 99%."""
+    return binom.ppf(0.99, trials, rate)
+
+
+@pytest.mark.parametrize(("size", "runs"), [(1, 3000), (40, 300), (1000, 20)])
+@pytest.mark.parametrize("spread", [0.015, 0.06])
+def test_few_runs_on_unchanged_code_flag_anything(size, runs, spread):
+    runs = runs if spread < 0.05 else runs // 4
+    machine, rules = Machine(size, spread), Rules(METHOD, size)
+    alarms = sum(any(machine.judge(1, rules).verdict in FLAGS for _ in range(size)) for _ in range(runs))
+    assert alarms <= most(runs, METHOD.false_alarm_rate)
+
+
+def test_the_false_alarm_budget_holds_when_the_threshold_gives_no_protection():
+    machine, rules = Machine(0), Rules(Method(threshold=1e-9, false_alarm_rate=0.1), 1)
+    alarms = sum(machine.judge(1, rules).verdict in FLAGS for _ in range(300))
+    assert 0 < alarms <= 30
+
+
+@pytest.mark.parametrize("size", [1, 40, 1000])
+@pytest.mark.parametrize("ratio", [1.03, 1 / 1.03])
+def test_few_changes_at_the_threshold_pass_and_the_intervals_cover(size, ratio):
+    machine, trials = Machine(size), 600
+    judgements = [machine.judge(ratio, Rules(METHOD, size)) for _ in range(trials)]
+    assert sum(one.verdict is Verdict.UNCHANGED for one in judgements) <= most(trials, METHOD.false_pass_rate)
+    covered = sum(one.interval[0] <= ratio <= one.interval[1] for one in judgements)
+    assert covered >= trials * METHOD.interval_level
+
+
+@pytest.mark.parametrize("size", [1, 40, 1000])
+@pytest.mark.parametrize(("ratio", "verdict"), [(1, "unchanged"), (1.05, "regression"), (0.9, "speedup")])
+def test_clear_cases_get_their_verdict_and_the_intervals_cover(size, ratio, verdict):
+    machine, trials = Machine(size), 400
+    judgements = [machine.judge(ratio, Rules(METHOD, size)) for _ in range(trials)]
+    assert sum(one.verdict == verdict for one in judgements) >= 0.97 * trials
+    assert sum(one.interval[0] <= ratio <= one.interval[1] for one in judgements) >= trials * METHOD.interval_level
+
+
+@pytest.mark.parametrize("ratio", [1, 0.9])
+def test_a_cost_that_the_median_hides_decides(ratio):
+    machine = Machine(0)
+    judgements = [machine.judge(ratio, Rules(METHOD, 40), hidden=1.38) for _ in range(100)]
+    assert {(one.verdict, one.statistic) for one in judgements} == {("regression", "mean")}
