@@ -32,6 +32,7 @@ class Isolation:
     def __init__(self, tree: dict[str, Any], seed: int) -> None:
         self.tree = Path(tree["path"])
         self.packages = frozenset(tree["packages"])
+        self.in_place = sys.dont_write_bytecode = tree.get("in_place", False)  # In the user's own folder.
         self.project_state = state.capture()  # As importing the project leaves it: that is part of the change.
         self._roots = [str(self.tree / root) for root in tree["roots"]]
         _suites[:] = [str(self.tree / suite) for suite in tree["suites"]]
@@ -61,7 +62,7 @@ class Isolation:
 
             def exec_module(module: ModuleType) -> None:
                 before, cautious = state.capture(), sys.dont_write_bytecode
-                sys.dont_write_bytecode = False
+                sys.dont_write_bytecode = self.in_place
                 # Suites are imported under one fixed seed; code that draws its speed must not always draw the same.
                 try:
                     with state.seeded(self._seed):

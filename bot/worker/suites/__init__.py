@@ -80,7 +80,7 @@ class Loader:
             package = importlib.import_module(".".join([self._package(root), *Path(file).parts[:-1]]))
             return _entries(_execute(f"{package.__name__}.{path.stem}", path))
         finally:
-            sys.dont_write_bytecode = False
+            sys.dont_write_bytecode = self._isolation.in_place
 
     def _package(self, root: Path) -> str:
         """The name that the suite's relative imports start from."""
@@ -120,10 +120,13 @@ def _publish(api: ModuleType) -> None:
             sys.modules[name.removeprefix(prefix)] = module
 
 
-def _entries(module: ModuleType) -> list[Entry]:
-    """A file that defines no case stands for the files that it imports."""
-    imported = [value for value in vars(module).values() if type(value) is ModuleType]
-    return vars(module).get(REGISTRY) or [entry for other in imported for entry in vars(other).get(REGISTRY, [])]
+def _entries(module: ModuleType, importers: tuple[ModuleType, ...] = ()) -> list[Entry]:
+    """A file that defines no case stands for the files that it imports, which may be such lists themselves."""
+    names = list(vars(module).values())
+    if REGISTRY in vars(module) or (importers and not any(value is operator_benchmark for value in names)):
+        return list(vars(module).get(REGISTRY, []))
+    imported = [value for value in names if type(value) is ModuleType and value not in importers]
+    return [entry for other in imported for entry in _entries(other, (*importers, module))]
 
 
 def _keyed(entries: Sequence[Entry]) -> dict[str, Entry]:
