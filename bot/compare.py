@@ -34,6 +34,8 @@ class Request:
     statement: Statement | None = None
     base_python: str | None = None
     head_python: str | None = None
+    settings: Settings | None = None  # To judge by instead of base's, between commits that are already merged.
+    precision: float | None = None  # Go on with a case that moved by more than this, until it is known within this.
 
 
 def compare(request: Request, progress: Progress = silent) -> Report:
@@ -45,6 +47,8 @@ def compare(request: Request, progress: Progress = silent) -> Report:
         head = check_out(repository, revisions[1], janitor.folder / "head", request.head_python)
         # Base's settings decide, or a change could waive itself. Head's only say where its own suite is.
         settings, proposed = (_settings(side, request) for side in (base, head))
+        if request.settings:
+            settings = replace(request.settings, suite=settings.suite)
         selection = Selection(settings, request.patterns, request.statement)
         method = Method(settings.threshold)
 
@@ -61,7 +65,8 @@ def compare(request: Request, progress: Progress = silent) -> Report:
                 raise selection.nothing_found(catalogues[0].passed_over + catalogues[1].passed_over)
 
             engine = Engine(lab, started + settings.budget, progress)
-            trial = Trial(engine, Overlays(*trees, changed), Rules(method, len(matches)), settings.suite_from)
+            rules = Rules(method, len(matches), request.precision)
+            trial = Trial(engine, Overlays(*trees, changed), rules, settings.suite_from)
             cases = trial.run(matches, catalogues)
 
         return Report(

@@ -29,6 +29,7 @@ MEAN_NOISE = 0.14
 class Rules:
     method: Method
     suite_size: int  # The whole suite's, so that a part of it spends only its share.
+    precision: float | None = None  # For callers that need the size of a change, and not only its verdict.
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: 
     else:
         verdict = Verdict.INCONCLUSIVE
     worth_more = verdict is Verdict.INCONCLUSIVE and (len(used) < PATIENCE or estimate >= threshold)
+    if rules.precision and len(used) < PATIENCE:
+        worth_more |= min(abs(estimate), (high - low) / 2) > rules.precision
     interval = (math.exp(low), math.exp(high)) if math.isfinite(high) else None
     room = max(threshold - abs(estimate), abs(estimate) - MARGIN * threshold)  # To the nearer verdict's limit.
     noisy = pstdev(value for _, value in used) > 2 / 3 * room
