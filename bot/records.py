@@ -17,6 +17,8 @@ FORMAT = 1
 MAX_REPORT_BYTES = 256 << 20
 
 Positive = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0)]
+Bytes = Annotated[int, Meta(ge=0, lt=1 << 62)]
 Interval = tuple[Positive, Positive]
 Origin = Literal["base", "head", "each"]
 Statistic = Literal["median", "mean"]
@@ -78,6 +80,92 @@ class Acceptance(Struct, frozen=True):
     up_to: Positive
 
 
+class Source(Struct, frozen=True):
+    """A line of head's code."""
+
+    file: str  # From the repository's root.
+    line: Annotated[int, Meta(ge=1)]
+    changed: bool = False  # Head added or edited it.
+
+
+class Reason(StrEnum):
+    """The kinds of cause. Each comment says what a cause's `base` and `head` hold."""
+
+    ADDED = "added"  # The shape of the operator's input, under `head`.
+    REMOVED = "removed"  # The same, under `base`.
+    REPLACED = "replaced"  # The operators.
+    CALLS = "calls"  # How often the operator is called.
+    LOOP = "loop"  # The operators, with their counts.
+    DTYPE = "dtype"
+    SHAPE = "shape"
+    INTERMEDIATE = "intermediate"  # Shapes, where the largest allocation changed with them.
+    LAYOUT = "layout"  # A memory format, or strides.
+    ARGUMENT = "argument"
+    DISPATCH = "dispatch"  # What the same call runs inside.
+    AUTOGRAD = "autograd"  # How many operations it records.
+    GRAPH_BREAK = "graph-break"  # How many. The subject is the compiler's reason.
+    RECOMPILE = "recompile"  # Likewise.
+    SYNCHRONISATION = "synchronisation"  # How many.
+    TRANSFER = "transfer"  # How many.
+    KERNEL = "kernel"
+    PYTHON = "python"  # The library function that took the time, under the slower side, if one did.
+
+
+class Cause(Struct, frozen=True):
+    reason: Reason
+    subject: str = ""  # An operator or a function.
+    base: str = ""
+    head: str = ""
+    seconds: tuple[Amount, Amount] | None = None  # Its time in a call on base and on head, under the profiler.
+    source: Source | None = None
+
+
+class Usage(Struct, frozen=True):
+    """What an operator does in one call of a case."""
+
+    calls: Amount
+    seconds: Amount  # With the operators that it calls.
+    self_seconds: Amount
+    flops: Amount = 0
+    allocated: Amount = 0  # Bytes.
+
+
+class Operator(Struct, frozen=True):
+    """A row of the operator diff."""
+
+    name: str
+    inputs: str  # Dtypes, shapes, unusual strides and arguments.
+    base: Usage | None = None
+    head: Usage | None = None
+    source: Source | None = None
+
+
+class Explanation(Struct, frozen=True):
+    causes: tuple[Cause, ...] = ()  # Largest first. Empty if nothing in the profiles accounts for the change.
+    operators: tuple[Operator, ...] = ()  # Those that differ most.
+    omitted: int = 0  # How many more there are.
+    outside: tuple[Amount, Amount] | None = None  # Seconds in no operator, on base and on head.
+    problem: str | None = None  # Why there are no profiles.
+
+
+class Memory(Struct, frozen=True):
+    """The most bytes that a call holds at once, beyond what was there before it."""
+
+    base: Bytes | None
+    head: Bytes
+    grew: bool = False  # Past the memory threshold, in two pairs of processes.
+
+
+class Difference(Struct, frozen=True):
+    """How head's result differs from base's, given the same inputs."""
+
+    part: str  # Such as "result[1]" or "gradient of input 0".
+    aspect: Literal["structure", "shape", "dtype", "value"]
+    base: str  # For values, the element that differs most.
+    head: str
+    share: Annotated[float, Meta(ge=0, le=1)] = 1  # Of the elements.
+
+
 class Case(Struct, frozen=True):
     name: str
     verdict: Verdict
@@ -101,9 +189,20 @@ class Case(Struct, frozen=True):
     fingerprint: str = ""  # Of head's definition, its name aside.
     samples: tuple[Pair, ...] = ()
     history: tuple[Positive, ...] = ()  # Its ratio to its oldest baseline at each recent one, oldest first.
+    explanation: Explanation | None = None  # For a regression, a speedup or memory that grew.
+    memory: Memory | None = None
+    memory_blocks: bool = False  # Its memory grew, and the settings do not allow that.
+    difference: Difference | None = None
+    random: bool = False  # Its results differ, but so do base's own.
+
+    @property
+    def memory_grew(self) -> bool:
+        return self.memory is not None and self.memory.grew
 
     @property
     def blocks(self) -> bool:
+        if self.memory_blocks and self.accepted is None:
+            return True
         if self.verdict is Verdict.REGRESSION:
             return self.accepted is None or self.ratio is None or self.ratio > self.accepted.up_to
         return self.verdict is Verdict.FAILED and not self.same_on_base
@@ -130,6 +229,7 @@ class Method(Struct, frozen=True):
     false_alarm_rate: float = 0.01  # Share of runs on unchanged code that flag anything.
     false_pass_rate: float = 0.05  # Share of changes as large as the threshold that are called unchanged.
     launcher: str = ""
+    memory_threshold: Positive = 0.10
 
 
 class Shard(Struct, frozen=True):
@@ -138,6 +238,15 @@ class Shard(Struct, frozen=True):
     index: int  # From 1.
     count: int
     suite: str = ""  # A digest of the names of all the run's cases, so that only parts of one run are merged.
+
+
+class Finding(Struct, frozen=True):
+    """Cases of one family that changed for one reason."""
+
+    cases: tuple[str, ...]  # Their names, the largest change first.
+    family: str
+    among: int  # How many of the family's cases were compared.
+    only: dict[str, tuple[str, ...]] = {}  # The parameters' values that pick out exactly these cases, if any do.
 
 
 class Report(Struct, frozen=True):
@@ -151,6 +260,7 @@ class Report(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # Why this run cannot vouch for the change.
     shard: Shard | None = None
+    findings: tuple[Finding, ...] = ()  # Made from `cases` whenever a report is written, for other programs to read.
 
     def having(self, *verdicts: Verdict) -> list[Case]:
         return [case for case in self.cases if case.verdict in verdicts]

@@ -1,0 +1,54 @@
+"""All that can explain a change in a case's time or memory."""
+
+import sys
+from statistics import fmean, median
+from typing import Any
+
+import torch
+
+from ..entry import Subject
+from ..imports import Isolation
+from . import _compiler, _sources
+from ._operators import COMPILED
+from ._replay import Replay, replaying
+from .operators import profile, record_calls
+
+MOST_WARM_CALLS = 12  # Past the compiler's limit on recompiles.
+# The profiler keeps an event for each call that Python makes, so this bounds its time and memory.
+PYTHON_SECONDS = 0.3
+TRACED_SHARE = 3
+
+
+def study(subject: Subject, calls: int, by_mean: bool) -> dict[str, Any]:
+    root = next(str(finder.tree) for finder in sys.meta_path if isinstance(finder, Isolation))
+    try:
+        with replaying(subject) as replay:
+            return _dissect(replay, root, calls, by_mean)
+    finally:
+        _compiler.forget()
+
+
+def _dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, Any]:
+    before = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
+    replay.first()
+    for _ in range(MOST_WARM_CALLS if _compiler.graphs() else 0):
+        replay.reset()
+        before = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
+        replay.call()
+    nodes = torch.autograd._get_sequence_nr() - before  # type: ignore[attr-defined]
+    found: dict[str, Any] = profile(replay, calls, by_mean) | _compiler.setbacks(root)
+    # The compiler would take a tracer for code to compile.
+    eager = not _compiler.graphs() and all(row["name"] != COMPILED for row in found["operators"].values())
+    traced, lines = _sources.trace(replay, root, lines=eager)
+    times = {}
+    if eager and found["outside"] < PYTHON_SECONDS:
+        count = calls if by_mean else max(1, calls // TRACED_SHARE)
+        times = _sources.functions(record_calls(replay, count, python=True), root, fmean if by_mean else median)
+    return found | {
+        "operators": [row | traced.get(key, {}) for key, row in found["operators"].items()],
+        "functions": [
+            {"file": key[0], "line": key[1], "name": key[2], "seconds": seconds, "lines": sorted(lines.get(key, ()))}
+            for key, seconds in times.items()
+        ],
+        "nodes": nodes,
+    }
