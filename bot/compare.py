@@ -36,6 +36,7 @@ class Request:
     head_python: str | None = None
     settings: Settings | None = None  # To judge by instead of base's, between commits that are already merged.
     precision: float | None = None  # Go on with a case that moved by more than this, until it is known within this.
+    planted_delay: float = 0  # Slow head by this share of each call, to test the bot itself.
 
 
 def compare(request: Request, progress: Progress = silent) -> Report:
@@ -64,7 +65,7 @@ def compare(request: Request, progress: Progress = silent) -> Report:
             if not matches and not catalogues[1].broken:
                 raise selection.nothing_found(catalogues[0].passed_over + catalogues[1].passed_over)
 
-            engine = Engine(lab, started + settings.budget, progress)
+            engine = Engine(lab, started + settings.budget, progress, planted_delay=request.planted_delay)
             rules = Rules(method, len(matches), request.precision)
             trial = Trial(engine, Overlays(*trees, changed), rules, settings.suite_from)
             cases = trial.run(matches, catalogues)

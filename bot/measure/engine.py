@@ -40,8 +40,9 @@ class Engine:
         progress: Progress = silent,
         clock: Callable[[], float] = time.monotonic,
         seed: int | None = None,
+        planted_delay: float = 0,
     ) -> None:
-        self._lab, self._progress = lab, progress
+        self._lab, self._progress, self._planted_delay = lab, progress, planted_delay
         self._clock, self._deadline = clock, deadline
         self._rng = random.Random(seed)
         self._lock = threading.Lock()
@@ -53,6 +54,8 @@ class Engine:
         """Judge each task's head against its base. One that fails has its `errors` set, for each side that does."""
         outcomes = {task: Outcome() for task in tasks}
         trees = {target.tree for task in tasks for target in task.targets}
+        for task in tasks:
+            task.delays = {HEAD: self._planted_delay}
         first = True
         while not self.over() and (due := {task: one for task, one in outcomes.items() if _is_open(task, one)}):
             self._look(due, first)

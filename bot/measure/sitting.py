@@ -35,6 +35,7 @@ class Task:
     targets: tuple[Target, ...]
     threads: int = 1
     device: str = "cpu"
+    delays: dict[int, float] = field(default_factory=dict)  # Planted, as a share of each call, by side.
     pace: Pace | None = None
     size: int = 0  # Of its inputs, in bytes.
     stateful: bool = False  # On either side. Both are then timed call by call, at the same overhead.
@@ -102,7 +103,8 @@ class _Seat:
 
     def open(self) -> None:
         self._worker.renew()
-        opening = self._ask("open", address=self._task.targets[self._side].address, seed=self._seed)
+        address, delay = self._task.targets[self._side].address, self._task.delays.get(self._side, 0)
+        opening = self._ask("open", address=address, seed=self._seed, delay=delay)
         self._is_open = True
         self._task.stateful |= opening["stateful"]
         self._task.size = max(self._task.size, opening["size"])

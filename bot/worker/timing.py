@@ -2,19 +2,22 @@
 
 import gc
 import random
+from collections.abc import Callable
 from time import perf_counter_ns
 
 from . import heap, state
 from .entry import Subject
 from .inputs import Inputs, Reset
-from .timers import timer_for
+from .timers import Timer, elapsed_alone, timer_for
 
 
 class Stopwatch:
     """Making one makes the first call, which shows what a call changes. Each public method is a request."""
 
-    def __init__(self, subject: Subject, rng: random.Random) -> None:
+    def __init__(self, subject: Subject, rng: random.Random, delay: float = 0) -> None:
         self._call, self._timer = subject.call, timer_for(subject.device)
+        if delay:
+            self._timer = _delayed(self._timer, delay)
         inputs = Inputs([subject.call, subject.inputs])
         self._vacated = heap.scatter(inputs.storages, rng)
         self._resets: list[Reset] = []
@@ -49,3 +52,18 @@ class Stopwatch:
                 reset()
             total += self._timer(self._call, 1)
         return total
+
+
+def _delayed(timer: Timer, share: float) -> Timer:
+    """Plant a slowdown: after the calls, keep the core busy for a share of their time."""
+
+    def spin(nanoseconds: float) -> None:
+        until = perf_counter_ns() + nanoseconds
+        while perf_counter_ns() < until:
+            pass
+
+    def slowed(call: Callable[[], object], count: int) -> int:
+        time = timer(call, count)
+        return time + elapsed_alone(lambda: spin(share * time), 1)
+
+    return slowed

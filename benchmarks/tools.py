@@ -1,0 +1,61 @@
+"""Runs each tool on a planted repository. Each returns its verdicts, in the bot's words, and the seconds it took."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+Result = tuple[dict[str, str], float]
+
+# asv builds an environment of its own. This lends it our torch, so that no tool is charged for installing that.
+LEND = """\
+import pathlib, shutil, sys, sysconfig
+packages = pathlib.Path(sysconfig.get_path("purelib"))
+(packages / "lent.pth").write_text({ours!r})
+shutil.copy(pathlib.Path(sys.argv[1], "ops.py"), packages)
+"""
+
+
+def _run(folder: Path, *arguments: str, threads: int = 1) -> tuple[str, float]:
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads), "HOME": str(folder.parent)}
+    start = time.monotonic()
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if done.returncode not in (0, 1):
+        print(f"{arguments[0]} exited with {done.returncode}: {done.stderr[-300:]}", file=sys.stderr)
+    return done.stdout, time.monotonic() - start
+
+
+def bot(folder: Path, threshold: float, threads: int) -> Result:
+    report = folder.parent / "report.json"
+    flags = [f"--threshold={threshold}%", f"--threads={threads}", f"--json={report}"]
+    _, seconds = _run(folder, "bot", "compare", "base", "head", *flags)
+    return {case["parameters"]["_"]: case["verdict"] for case in json.loads(report.read_text())["cases"]}, seconds
+
+
+def asv(folder: Path, threshold: float, threads: int, flags: tuple[str, ...] = ()) -> Result:
+    lend = folder.parent / "lend.py"
+    lend.write_text(LEND.format(ours=sysconfig.get_path("purelib")))
+    settings = {"version": 1, "project": "ops", "repo": ".", "branches": ["main"], "benchmark_dir": "asv"}
+    settings |= {"environment_type": "virtualenv", "launch_method": "forkserver"}
+    settings |= {"build_command": [], "uninstall_command": [], "install_command": [f"python {lend} {{build_dir}}"]}
+    (folder / "asv.conf.json").write_text(json.dumps(settings))
+    _run(folder, "asv", "machine", "--yes")
+    _run(folder, "asv", "setup")
+    _, seconds = _run(folder, "asv", "continuous", "--record-samples", *flags, "base", "head", threads=threads)
+    table, _ = _run(folder, "asv", "compare", f"--factor={1 + threshold / 100}", "base", "head")
+    marks = {"+": "regression", "-": "speedup", "!": "failed"}
+    rows = re.findall(r"(?m)^\|\s*([^\s|]?)\s*\|.*time_op\('(\w+)'\)", table)
+    return {name: marks.get(mark, "unchanged") for mark, name in rows}, seconds
+
+
+def asv_careful(folder: Path, threshold: float, threads: int) -> Result:
+    return asv(folder, threshold, threads, ("--interleave-rounds", "--attribute", "rounds=8"))
+
+
+TOOLS = {"bot": bot, "asv": asv, "asv-careful": asv_careful}
