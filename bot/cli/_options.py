@@ -31,8 +31,11 @@ _SETTINGS = {
 _REPEATABLE = ("suite", "tag")
 
 
-def request_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Add the flags that say what to measure and how. The command gets them as `request`, with no revisions yet."""
+def request_options(*, without: tuple[str, ...] = (), in_place: bool = False) -> Callable[[Command], Command]:
+    """Add the flags that say what to measure and how. The command gets them as `request`, with no revisions yet.
+
+    A command that works `in_place` needs no repository, and gets the suites as they were typed.
+    """
     settings = [name for name in _SETTINGS if name not in without]
     options = [
         click.option(
@@ -65,7 +68,7 @@ def request_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Com
         ) -> Any:
             given = {name: rest.pop(name.replace("-", "_")) for name in settings}
             flags = {name: value for name, value in given.items() if value not in (None, ())}
-            return command(request=_request(flags, patterns, python, stmt, setup), **rest)
+            return command(request=_request(flags, patterns, python, stmt, setup, in_place), **rest)
 
         return functools.reduce(lambda decorated, option: option(decorated), reversed(options), with_request)
 
@@ -73,7 +76,12 @@ def request_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Com
 
 
 def _request(
-    flags: dict[str, Any], patterns: tuple[str, ...], python: str | None, stmt: str | None, setup: tuple[str, ...]
+    flags: dict[str, Any],
+    patterns: tuple[str, ...],
+    python: str | None,
+    stmt: str | None,
+    setup: tuple[str, ...],
+    in_place: bool,
 ) -> "Request":
     from bot.compare import Request
     from bot.settings import Settings, override
@@ -89,8 +97,8 @@ def _request(
     statement = (
         None if stmt is None else Statement(_code("--stmt", stmt), "\n".join(_code("--setup", one) for one in setup))
     )
-    repository = Repository.find(Path.cwd())
-    if "suite" in flags:
+    repository = Repository(Path.cwd()) if in_place else Repository.find(Path.cwd())
+    if "suite" in flags and not in_place:
         flags["suite"] = [from_root(path, Path.cwd(), repository) for path in flags["suite"]]
     return Request(
         repository, flags=flags, patterns=patterns, statement=statement, base_python=python, head_python=python
