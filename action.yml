@@ -9,6 +9,7 @@ inputs:
     description: >-
       `compare` measures and keeps the report as an artifact. `publish` posts that artifact, from a workflow_run or
       issue_comment workflow. `both` measures and posts in one job. `select` only applies `label` and `paths`.
+      `install` only installs the bot, for steps of your own.
     default: both
   name:
     description: Tells several checks apart, such as `cpu` and `gpu`. Each keeps its own comment and status.
@@ -42,6 +43,9 @@ inputs:
     default: ${{ github.token }}
 
 outputs:
+  bot:
+    description: The path of the installed `bot` command.
+    value: ${{ steps.install.outputs.bot }}
   verdict:
     description: "`passed`, `blocked`, `incomplete` or `skipped`."
     value: ${{ steps.publish.outputs.verdict || steps.conclude.outputs.verdict || steps.select.outputs.verdict }}
@@ -74,8 +78,8 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         case "$MODE" in
-          both | compare | publish | select) ;;
-          *) echo "::error title=opbench::mode must be both, compare, publish or select." && exit 2 ;;
+          both | compare | publish | select | install) ;;
+          *) echo "::error title=opbench::mode must be both, compare, publish, select or install." && exit 2 ;;
         esac
         home="$RUNNER_TEMP/opbench-bot"
         bot="$home/bin/bot"
@@ -88,7 +92,7 @@ runs:
 
     - id: select
       name: Choose the commits
-      if: inputs.mode != 'publish'
+      if: inputs.mode != 'publish' && inputs.mode != 'install'
       shell: bash
       env:
         BOT: ${{ steps.install.outputs.bot }}

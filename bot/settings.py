@@ -12,6 +12,7 @@ from bot.errors import UserError, suggestion
 from bot.records import Origin
 
 BUNDLED = "bundled"  # As a suite, the one that ships with the bot.
+DATA_BRANCH = "opbench-baselines"  # Holds baselines/ where the default branch is protected.
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}

@@ -1,6 +1,7 @@
 """Which two commits an event asks to compare, fetched if the clone is too shallow to have them."""
 
 import base64
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,6 +42,14 @@ def choose(event: Event) -> tuple[str, str]:
     if missing := [commit for commit in (base, head) if not exists(commit)]:
         _fetch(event, *(["--depth=1"] if _shallow() else []), "origin", *missing)
     return base, head
+
+
+def fetch_branch(event: Event, name: str) -> None:
+    """The tip of a branch that the job can do without, and that need not exist."""
+    with contextlib.suppress(UserError):
+        _fetch(
+            event, *(["--depth=1"] if _shallow() else []), "origin", f"+refs/heads/{name}:refs/remotes/origin/{name}"
+        )
 
 
 def touches(base: str, head: str, patterns: Sequence[str]) -> bool:

@@ -16,6 +16,7 @@ from bot.github.check import REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
 from bot.github.event import Event
 from bot.measure.launchers import untrusted_environment
 from bot.records import encode_report
+from bot.settings import DATA_BRANCH
 
 _ERROR_LINES = 60
 
@@ -32,6 +33,7 @@ def select(event: Event, check: Check, folder: Path, label: str, paths: Sequence
         if paths and not commits.touches(base, head, paths):
             _skip(folder, f"No changed file matches {', '.join(paths)}.")
             return
+        commits.fetch_branch(event, DATA_BRANCH)  # For the history of flagged cases.
         runner.set_outputs(base=base, head=head)
     except UserError as error:
         runner.log(str(error))
