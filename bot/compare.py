@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from bot.explain.inquiry import explain
 from bot.measure.discover import discover
 from bot.measure.engine import Engine, Progress, silent
 from bot.measure.janitor import Janitor
@@ -51,7 +52,7 @@ def compare(request: Request, progress: Progress = silent) -> Report:
         if request.settings:
             settings = replace(request.settings, suite=settings.suite)
         selection = Selection(settings, request.patterns, request.statement)
-        method = Method(settings.threshold)
+        method = Method(settings.threshold, memory_threshold=settings.memory_threshold)
 
         with Lab(janitor, {base.python, head.python}, settings) as lab:
             threading.Thread(target=importlib.import_module, args=["scipy.stats"]).start()  # While torch loads.
@@ -69,17 +70,19 @@ def compare(request: Request, progress: Progress = silent) -> Report:
             rules = Rules(method, len(matches), request.precision)
             trial = Trial(engine, Overlays(*trees, changed), rules, settings.suite_from)
             cases = trial.run(matches, catalogues)
+            progress("Explaining", 0, 0)
+            explained = explain(cases, trial.tasks, lab, settings, janitor.folder, engine.over)
 
         return Report(
             format=FORMAT,
             base=replace(base.revision, environment=lab.environment(base.python)),
             head=replace(head.revision, environment=lab.environment(head.python)),
-            cases=tuple(cases),
+            cases=explained.cases,
             method=replace(method, launcher=lab.launcher.name),
             seconds=round(time.monotonic() - started, 1),
             arguments=tuple(_arguments(request)),
-            notes=tuple(_notes(settings, proposed, changed, base.python == head.python)),
-            problems=tuple(unseen_changes(*trees, changed, lab.imported)) if matches else (),
+            notes=tuple(_notes(settings, proposed, changed, base.python == head.python)) + explained.notes,
+            problems=(*(unseen_changes(*trees, changed, lab.imported) if matches else ()), *explained.problems),
         )
 
 

@@ -29,6 +29,9 @@ class Settings(Struct, frozen=True):
     timeout: float = 60.0
     allocator: Literal["steady", "default"] = "steady"
     launcher: Literal["auto", "spawn"] = "auto"
+    explain: Literal["on", "off"] = "on"
+    memory: Literal["report", "block"] = "report"
+    memory_threshold: float = 0.10
     comment: Literal["always", "on-change"] = "always"
     comment_template: str | None = None
     comment_author: str | None = None
@@ -101,6 +104,9 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "timeout": duration,
     "allocator": _one_of("steady", "default"),
     "launcher": _one_of("auto", "spawn"),
+    "explain": _one_of("on", "off"),
+    "memory": _one_of("report", "block"),
+    "memory-threshold": percentage,
     "comment": _one_of("always", "on-change"),
     "comment-template": _text,
     "comment-author": _text,

@@ -27,6 +27,9 @@ _SETTINGS = {
     "suite-from": ("base|head|each", "Whose benchmarks time the sides. [default: base's, then head's new ones]"),
     "allocator": ("steady|default", "`steady` keeps the heap's history out of the times. [default: steady]"),
     "launcher": ("auto|spawn", "`spawn` starts a new interpreter for each worker. [default: auto]"),
+    "explain": ("on|off", "Profile what changed, and compare memory and results. [default: on]"),
+    "memory": ("report|block", "What growth in a call's peak memory does. [default: report]"),
+    "memory-threshold": ("PERCENT", "The smallest growth in peak memory to flag. [default: 10%]"),
 }
 _REPEATABLE = ("suite", "tag")
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command("selftest", short_help="Measure this machine's false alarms and the smallest change it catches.")
 @click.argument("commit", default="HEAD")
 @click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Untouched runs at each threshold.")
-@request_options(without=("threshold", "suite-from"))
+@request_options(without=("threshold", "suite-from", "explain", "memory", "memory-threshold"))
 def command(commit: str, runs: int, request: "Request") -> None:
     """Compare COMMIT with itself, as it is and with planted delays, and recommend a threshold and a budget.
 
@@ -31,7 +31,7 @@ def command(commit: str, runs: int, request: "Request") -> None:
     with progress_bar() as progress:
 
         def trial(threshold: float, delay: float) -> "Report":
-            flags = {**request.flags, "threshold": f"{threshold:.0%}"}
+            flags = {**request.flags, "threshold": f"{threshold:.0%}", "explain": "off", "memory": "report"}
             label = f"{threshold:.0%}, " + (f"{delay:.0%} planted" if delay else "untouched")
             return compare(
                 dataclasses.replace(request, base=commit, head=commit, flags=flags, planted_delay=delay),
