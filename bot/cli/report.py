@@ -1,4 +1,4 @@
-"""`bot report`: show a saved report again."""
+"""`bot report`: show a saved report again, or merge those of shards."""
 
 import sys
 from pathlib import Path
@@ -11,19 +11,24 @@ from bot.errors import UserError
 
 
 @click.command("report")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @output_options
 @click.option(
     "--template", type=click.File(encoding="utf-8-sig", errors="replace"), help="Use this template for --markdown."
 )
-def command(file: Path, outputs: Outputs, template: TextIO | None) -> None:
-    """Show a saved report, and exit as the comparison did."""
+def command(files: tuple[Path, ...], outputs: Outputs, template: TextIO | None) -> None:
+    """Show a saved report, and exit as the comparison did. The reports of a run's shards are merged into one."""
     from bot.records import read_report
+    from bot.suite.shards import merge
 
-    if outputs.markdown and outputs.markdown.resolve() == file.resolve():
-        raise UserError(f"--markdown would overwrite the report, {file}.")
+    for flag, output in vars(outputs).items():
+        # A report may be written over itself, but not over one of its parts.
+        if isinstance(output, Path) and (flag != "json" or len(files) > 1):
+            for file in (file for file in files if file.resolve() == output.resolve()):
+                raise UserError(f"--{flag} would overwrite the report, {file}.")
     if template and not outputs.markdown:
         raise UserError("--template shapes the comment, so it needs --markdown FILE.")
-    report = read_report(file)
+    reports = [(str(file), read_report(file)) for file in files]
+    report = merge(reports) if len(reports) > 1 or reports[0][1].shard else reports[0][1]
     outputs.deliver(report, template.read() if template else None)
     sys.exit(report.status)

@@ -23,6 +23,13 @@ class Side:
     path: Path
     python: str
     missing_submodules: Missing
+    # The rest is filled in when the side is prepared.
+    path_before: tuple[str, ...] = ()  # Folders that its workers search before the interpreter's own,
+    path_after: tuple[str, ...] = ()  # and after them.
+    builder: str | None = None  # An interpreter that has those too.
+    build_inputs: frozenset[str] | None = None  # The files that its build read, if it has one.
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
 
 
 def check_out(repository: Repository, revision: Revision, path: Path, python: str | None) -> Side:
@@ -55,15 +62,15 @@ def files_in(root: Path) -> set[str]:
     return found
 
 
-def changed_files(base: Side, head: Side) -> list[str]:
-    def differs(one: Path, other: Path) -> bool:
-        if one.is_symlink() and other.is_symlink():
-            return one.readlink() != other.readlink()
-        return not (one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False))
+def same_file(one: Path, other: Path) -> bool:
+    if one.is_symlink() and other.is_symlink():
+        return one.readlink() == other.readlink()
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
-    return sorted(
-        file for file in files_in(base.path) | files_in(head.path) if differs(base.path / file, head.path / file)
-    )
+
+def changed_files(base: Side, head: Side) -> list[str]:
+    files = files_in(base.path) | files_in(head.path)
+    return sorted(file for file in files if not same_file(base.path / file, head.path / file))
 
 
 class Tree:
@@ -74,7 +81,9 @@ class Tree:
         self._repository = repository
         self._files = files_in(self.path)
         self.written_to = False
-        roots = layout.import_roots(self.path)
+        # PyTorch itself is measured as each interpreter has it built, so its sources stay off the path.
+        is_torch = layout.is_torch(side.path)
+        roots = () if is_torch else layout.import_roots(side.path)
         self._facts = {
             "label": self.path.name,
             "roots": roots,
@@ -82,17 +91,26 @@ class Tree:
                 layout.packages(self.path, roots)
                 - {Path(suite.extent).stem for suite in suites if _top_level(suite, roots)}
             ),
-            "suites": [suite.extent for suite in suites],
-            "checkout": str(repository.root),
+            "suites": self.definitions,
+            "pytest": {file: suite.pytest_arguments for suite in suites for file in suite.pytest_files},
+            "before": side.path_before,
+            "after": side.path_after,
+            "checkout": str(self.path if is_torch else repository.root),
             "ignored": repository.ignored(),
             # torch keeps an extension by its name alone, so trees that shared the folder would swap builds.
             "extensions": f"{self.path}.extensions",
         }
 
+    @property
+    def definitions(self) -> list[str]:
+        """The folders and files that say what the benchmarks do."""
+        return [path for suite in self.suites for path in (suite.extent, *suite.companions)]
+
     def with_suite_of(self, other: "Tree", path: Path) -> "Tree":
         """A new tree with this one's code and the other's benchmarks."""
         shutil.copytree(self.path, path, symlinks=True)
-        for extent in {suite.extent for suite in other.suites if not suite.shared}:
+        companions = [file for suite in self.suites for file in suite.companions]
+        for extent in {one for one in other.definitions + companions if not Path(one).is_absolute()}:
             source, target = other.path / extent, path / extent
             if target.is_dir() and not target.is_symlink():
                 shutil.rmtree(target)

@@ -24,9 +24,11 @@ def from_root(spelling: str, folder: Path, repository: Repository) -> str:
     return str(path)
 
 
-def tree_with_suite(repository: Repository, side: Side, spellings: tuple[str, ...]) -> Tree:
+def tree_with_suite(
+    repository: Repository, side: Side, spellings: tuple[str, ...], pytest_arguments: tuple[str, ...] = ()
+) -> Tree:
     paths = [from_root(spelling, repository.root, repository) for spelling in spellings]
-    return Tree(repository, side, tuple(locate_suite(path, side.path) for path in paths))
+    return Tree(repository, side, tuple(locate_suite(path, side.path, pytest_arguments) for path in paths))
 
 
 def require_suites(*trees: Tree) -> None:
@@ -43,10 +45,8 @@ class Overlays:
 
     def __init__(self, base: Tree, head: Tree, changed: list[str]) -> None:
         self._trees = {(0, 0): base, (1, 1): head}
-        extents = [suite.extent for suite in base.suites]
-        if base.suites == head.suites and not any(
-            Path(file).is_relative_to(one) for file in changed for one in extents
-        ):
+        edited = any(Path(file).is_relative_to(one) for file in changed for one in base.definitions)
+        if base.suites == head.suites and not edited:
             self._trees |= {(0, 1): base, (1, 0): head}
 
     def __call__(self, code: int, suite: int) -> Tree:

@@ -12,6 +12,7 @@ from . import state
 
 # Known not to start threads, touch a GPU or import the project, so the common parent may import them.
 _SHAREABLE = {"torch", "torchgen", "numpy", "scipy", "sympy", "mpmath", "networkx", *sys.stdlib_module_names}
+_SHAREABLE |= {"pytest", "_pytest", "pluggy", "iniconfig"}
 _OURS = (__package__ or "", "opbench", "operator_benchmark", "__main__", "__mp_main__")
 
 _suites: list[str] = []  # A worker serves one tree for life.
@@ -34,15 +35,19 @@ class Isolation:
         self.packages = frozenset(tree["packages"])
         self.in_place = sys.dont_write_bytecode = tree.get("in_place", False)  # In the user's own folder.
         self.project_state = state.capture()  # As importing the project leaves it: that is part of the change.
-        self._roots = [str(self.tree / root) for root in tree["roots"]]
+        self.roots = [str(self.tree / root) for root in tree["roots"]]
+        # The arguments for each file that is pytest's.
+        self.pytest_files: dict[str, list[str]] = {str(Path(file)): words for file, words in tree["pytest"].items()}
         _suites[:] = [str(self.tree / suite) for suite in tree["suites"]]
         self._checkout: str = tree["checkout"]
         self._not_project = [os.path.realpath(sys.prefix), str(self.tree), *tree["ignored"], *_suites]
         self._seed = seed
         self._inherited = set(sys.modules)
+        # This side's own requirements come from nowhere else either.
+        self._provided = {path.name.partition(".")[0] for folder in tree["before"] for path in Path(folder).iterdir()}
         self._environment = dict(os.environ)
 
-        sys.path[:] = [*self._roots, *(self.twin(entry) or entry for entry in sys.path)]
+        sys.path[:] = [*self.roots, *tree["before"], *(self.twin(entry) or entry for entry in sys.path), *tree["after"]]
         standard = (BuiltinImporter, FrozenImporter, PathFinder)
         sys.meta_path[:] = [self, *(one if one in standard else _Redirected(one, self) for one in sys.meta_path)]
 
@@ -56,7 +61,7 @@ class Isolation:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.packages:
             return None
-        spec = PathFinder.find_spec(name, self._roots)
+        spec = PathFinder.find_spec(name, self.roots)
         if spec and isinstance(spec.loader, SourceFileLoader):
             execute = spec.loader.exec_module
 
@@ -79,12 +84,14 @@ class Isolation:
         own, foreign, shareable = [], [], []
         for name, module in list(sys.modules.items()):
             top = name.partition(".")[0]
+            if name in self._inherited and name in self._provided:
+                foreign.append(f"the installed {name}, not its side's own")
             if top in _OURS or (name in self._inherited and top not in self.packages):
                 continue
             file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
             if not isinstance(file, str) or not Path(file).is_absolute() or is_suite(file):
                 continue
-            if top in _SHAREABLE and top not in self.packages:
+            if top in _SHAREABLE and top not in self.packages | self._provided:
                 shareable.append(name)
             elif _inside(real := os.path.realpath(file), str(self.tree)):
                 own.append(Path(real).relative_to(self.tree).as_posix())
@@ -93,7 +100,9 @@ class Isolation:
             ):
                 foreign.append(file)
         # A module that reads a variable which the project sets must be imported after the project.
-        return {"own": own, "foreign": foreign, "shareable": shareable if os.environ == self._environment else []}
+        changed = {name for name, _ in os.environ.items() ^ self._environment.items()}
+        unsafe = any(not name.startswith("PYTEST_") for name in changed)
+        return {"own": own, "foreign": foreign, "shareable": [] if unsafe else shareable}
 
 
 def _is_copy(name: str, file: str) -> bool:

@@ -7,7 +7,7 @@ import importlib.util
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -26,6 +26,7 @@ class SuiteFile:
     file: str
     entries: dict[str, Entry]
     switches: state.State  # What importing it changed, which holds for its own cases only.
+    leave: Callable[[], None] | None = None  # Takes down what its cases share, before another file's turn.
 
     def addressed(self) -> Iterator[tuple[Address, Entry]]:
         for key, entry in self.entries.items():
@@ -37,18 +38,23 @@ class Loader:
         self._isolation = isolation
         self._files: dict[tuple[str, str], SuiteFile] = {}
         self._packages: dict[Path, str] = {}
+        self._current: SuiteFile | None = None
         for api in (opbench, operator_benchmark):
             _publish(api)
 
     def load(self, suite: str, file: str) -> SuiteFile:
         if (suite, file) not in self._files:
+            self._turn_to(None)
             state.seed_all(0)  # Names may come from random draws, and must be the same in every process.
+            # A suite outside the tree is the user's own folder, where we leave nothing.
+            sys.dont_write_bytecode |= Path(suite).is_absolute()
             try:
-                entries = self._import(suite, file) if suite else [Statement(*json.loads(file))]
+                entries, leave = self._read(suite, file)
                 switches = state.changes(self._isolation.project_state)
             finally:
+                sys.dont_write_bytecode = self._isolation.in_place
                 state.restore(self._isolation.project_state)
-            self._files[suite, file] = SuiteFile(suite, file, _keyed(entries), switches)
+            self._files[suite, file] = SuiteFile(suite, file, _keyed(entries), switches, leave)
             gc.freeze()
         return self._files[suite, file]
 
@@ -60,6 +66,7 @@ class Loader:
             raise LookupError("the suite does not define this case when it imports this side's code")
         entry = loaded.entries[address["key"]]
         entry.require_device()
+        self._turn_to(loaded)
         state.restore(loaded.switches)
         state.seed_all(seed)
         try:
@@ -68,26 +75,38 @@ class Loader:
             state.restore(self._isolation.project_state)
             gc.collect()
 
+    def _turn_to(self, file: SuiteFile | None) -> None:
+        previous, self._current = self._current, file
+        if previous and previous is not file and previous.leave:
+            previous.leave()
+
+    def _read(self, suite: str, file: str) -> tuple[list[Entry], Callable[[], None] | None]:
+        if not suite:
+            return [Statement(*json.loads(file))], None
+        if (arguments := self._isolation.pytest_files.get(str(Path(suite, file)))) is None:
+            return self._import(suite, file), None
+        from .pytest_session import Session
+
+        # Node ids start from pytest's root, which for a suite outside the tree would follow the scratch folder.
+        root = [f"--rootdir={suite}"] if not (self._isolation.tree / suite).is_relative_to(self._isolation.tree) else []
+        session = Session(self._isolation.tree / suite / file, [*root, *arguments])
+        return session.entries, session.leave
+
     def _import(self, suite: str, file: str) -> list[Entry]:
         root = self._isolation.tree / suite
         path = root / file
-        # A suite outside the tree is the user's own folder, where we leave nothing.
-        sys.dont_write_bytecode = Path(suite).is_absolute()
         # Last on the path, so that a file named after what it measures does not shadow that.
         folders = [path.parent, root, *([root.parent] if (root / "__init__.py").exists() else [])]
         sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
-        try:
-            package = importlib.import_module(".".join([self._package(root), *Path(file).parts[:-1]]))
-            return _entries(_execute(f"{package.__name__}.{path.stem}", path))
-        finally:
-            sys.dont_write_bytecode = self._isolation.in_place
+        package = importlib.import_module(".".join([self._package(root), *Path(file).parts[:-1]]))
+        return _entries(_execute(f"{package.__name__}.{path.stem}", path))
 
     def _package(self, root: Path) -> str:
         """The name that the suite's relative imports start from."""
         chain = [root]
         while (chain[0].parent / "__init__.py").exists():
             chain.insert(0, chain[0].parent)
-        if chain[0].name in self._isolation.packages and root.is_relative_to(self._isolation.tree):
+        if len(chain) > 1 and str(chain[0].parent) in self._isolation.roots:
             return ".".join(folder.name for folder in chain)
         if root not in self._packages:
             spec = ModuleSpec(f"_suite{len(self._packages)}", None, is_package=True)
