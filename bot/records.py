@@ -61,6 +61,7 @@ class Pair(Struct, frozen=True):
     calls: int
     base: Timings
     head: Timings
+    long: bool = False  # A long run, whose mean counts.
 
 
 class Edit(Struct, frozen=True):
