@@ -104,7 +104,8 @@ class _Seat:
     def open(self) -> None:
         self._worker.renew()
         address, delay = self._task.targets[self._side].address, self._task.delays.get(self._side, 0)
-        opening = self._ask("open", address=address, seed=self._seed, delay=delay)
+        pure = self._task.pace is not None and not self._task.stateful
+        opening = self._ask("open", address=address, seed=self._seed, delay=delay, pure=pure)
         self._is_open = True
         self._task.stateful |= opening["stateful"]
         self._task.size = max(self._task.size, opening["size"])

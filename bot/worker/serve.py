@@ -108,14 +108,14 @@ class Worker:
             entry.run(address["variant"], hold)
         return results[0]
 
-    def open(self, address: Address, seed: int, delay: float = 0) -> None:
+    def open(self, address: Address, seed: int, delay: float = 0, pure: bool = False) -> None:
         """Set a case up, reply, and time it on request. What this returns is the reply to `finish`."""
 
         def hold(subject: Subject) -> None:
             torch.set_num_threads(self._threads)
             gc.disable()  # When a collection falls depends on all that ran before.
             try:
-                stopwatch = Stopwatch(subject, random.Random(seed), delay)
+                stopwatch = Stopwatch(subject, random.Random(seed), delay, pure)
                 self._channel.send({"value": stopwatch.opening})
                 while self.answer(stopwatch):
                     pass

@@ -14,7 +14,8 @@ from .timers import Timer, elapsed_alone, timer_for
 class Stopwatch:
     """Making one makes the first call, which shows what a call changes. Each public method is a request."""
 
-    def __init__(self, subject: Subject, rng: random.Random, delay: float = 0) -> None:
+    def __init__(self, subject: Subject, rng: random.Random, delay: float = 0, pure: bool = False) -> None:
+        """A case that earlier workers found to be `pure` is not watched, which spares a copy of its inputs."""
         self._call, self._timer = subject.call, timer_for(subject.device)
         if delay:
             self._timer = _delayed(self._timer, delay)
@@ -24,7 +25,7 @@ class Stopwatch:
         if subject.reset:
             self._resets.append(subject.reset)
             subject.reset()
-        switches, changed = state.capture(state.PER_CALL), inputs.watch()
+        switches, changed = state.capture(state.PER_CALL), list if pure else inputs.watch()
         self._call()
         self._resets[:0] = changed()
         if state.changes(switches):
