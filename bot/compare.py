@@ -13,15 +13,17 @@ from bot.measure.discover import discover
 from bot.measure.engine import Engine, Progress, silent
 from bot.measure.janitor import Janitor
 from bot.measure.lab import Lab
-from bot.records import FORMAT, Method, Report
+from bot.records import FORMAT, Method, Report, Shard
 from bot.settings import Settings, differences, override, read_settings
 from bot.sides.git import Repository
+from bot.sides.prepare import prepare_both
 from bot.sides.side import Side, Tree, changed_files, check_out
 from bot.sides.unseen import unseen_changes
 from bot.stats.verdicts import Rules
 from bot.suite.location import Overlays, require_suites, tree_with_suite
 from bot.suite.matching import match
 from bot.suite.selection import Selection, Statement
+from bot.suite.shards import split
 from bot.suite.trial import Trial
 
 
@@ -33,6 +35,7 @@ class Request:
     flags: Mapping[str, object] = field(default_factory=dict)  # Settings to override, as users write them.
     patterns: tuple[str, ...] = ()
     statement: Statement | None = None
+    shard: Shard | None = None
     base_python: str | None = None
     head_python: str | None = None
     settings: Settings | None = None  # To judge by instead of base's, between commits that are already merged.
@@ -53,12 +56,15 @@ def compare(request: Request, progress: Progress = silent) -> Report:
             settings = replace(request.settings, suite=settings.suite)
         selection = Selection(settings, request.patterns, request.statement)
         method = Method(settings.threshold, memory_threshold=settings.memory_threshold)
+        changed = changed_files(base, head)
+        installs = settings.install, proposed.install
+        base, head = prepare_both(repository, (base, head), installs, changed, lambda stage: progress(stage, 0, 0))
+        deadline = time.monotonic() + settings.budget  # A long build is not taken out of the measuring.
 
         with Lab(janitor, {base.python, head.python}, settings) as lab:
             threading.Thread(target=importlib.import_module, args=["scipy.stats"]).start()  # While torch loads.
             progress("Finding benchmarks", 0, 0)
             trees = _trees(request, (base, settings), (head, proposed))
-            changed = changed_files(base, head)
             catalogues = lab.each(
                 lambda tree, cores: discover(lab, tree, selection.files(tree), selection.wants, cores), trees
             )
@@ -66,10 +72,11 @@ def compare(request: Request, progress: Progress = silent) -> Report:
             if not matches and not catalogues[1].broken:
                 raise selection.nothing_found(catalogues[0].passed_over + catalogues[1].passed_over)
 
-            engine = Engine(lab, started + settings.budget, progress, planted_delay=request.planted_delay)
+            engine = Engine(lab, deadline, progress, planted_delay=request.planted_delay)
             rules = Rules(method, len(matches), request.precision)
             trial = Trial(engine, Overlays(*trees, changed), rules, settings.suite_from)
-            cases = trial.run(matches, catalogues)
+            share, shard = split(matches, request.shard, (head.path / file for file in changed))
+            cases = trial.run(share, catalogues)
             progress("Explaining", 0, 0)
             explained = explain(cases, trial.tasks, lab, settings, janitor.folder, engine.over)
 
@@ -81,8 +88,9 @@ def compare(request: Request, progress: Progress = silent) -> Report:
             method=replace(method, launcher=lab.launcher.name),
             seconds=round(time.monotonic() - started, 1),
             arguments=tuple(_arguments(request)),
-            notes=tuple(_notes(settings, proposed, changed, base.python == head.python)) + explained.notes,
-            problems=(*(unseen_changes(*trees, changed, lab.imported) if matches else ()), *explained.problems),
+            notes=tuple(_notes(settings, proposed, changed, base, head)) + explained.notes,
+            problems=(*(unseen_changes(*trees, changed, lab.imported) if share else ()), *explained.problems),
+            shard=shard,
         )
 
 
@@ -92,7 +100,7 @@ def _settings(side: Side, request: Request) -> Settings:
 
 def _trees(request: Request, *sides: tuple[Side, Settings]) -> tuple[Tree, Tree]:
     base, head = (
-        tree_with_suite(request.repository, side, () if request.statement else settings.suite)
+        tree_with_suite(request.repository, side, () if request.statement else settings.suite, settings.pytest_args)
         for side, settings in sides
     )
     if any((base.path / suite.path).exists() for suite in base.suites):
@@ -113,8 +121,9 @@ def _arguments(request: Request) -> Iterator[str]:
             yield from (f"--{flag.replace('_', '-')}", str(value))
 
 
-def _notes(settings: Settings, proposed: Settings, changed: list[str], one_python: bool) -> Iterator[str]:
+def _notes(settings: Settings, proposed: Settings, changed: list[str], base: Side, head: Side) -> Iterator[str]:
+    yield from base.notes + head.notes
     if keys := differences(settings, proposed):
         yield f"Head changes these settings: {', '.join(keys)}. This run was judged by base's."
-    if one_python and not changed:
+    if base.python == head.python and not changed:
         yield "Base and head have the same files."

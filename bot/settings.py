@@ -1,6 +1,7 @@
 """The settings: `[tool.bot]` in the measured project's pyproject.toml, overridden by flags."""
 
 import re
+import shlex
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -32,6 +33,8 @@ class Settings(Struct, frozen=True):
     explain: Literal["on", "off"] = "on"
     memory: Literal["report", "block"] = "report"
     memory_threshold: float = 0.10
+    install: str | None = None
+    pytest_args: tuple[str, ...] = ()
     comment: Literal["always", "on-change"] = "always"
     comment_template: str | None = None
     comment_author: str | None = None
@@ -77,6 +80,11 @@ def _words(value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_text(word) for item in _several(value) for word in _text(item).split(",")))
 
 
+def _arguments(value: object) -> tuple[str, ...]:
+    """A list of arguments, or one string for a shell to split."""
+    return tuple(map(_text, value)) if isinstance(value, list) else tuple(shlex.split(_text(value)))
+
+
 def _counts(value: object) -> tuple[int, ...]:
     words = [word.strip() for item in _several(value) for word in str(item).split(",")]
     if not all(word.isdecimal() and int(word) > 0 for word in words):
@@ -107,6 +115,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "explain": _one_of("on", "off"),
     "memory": _one_of("report", "block"),
     "memory-threshold": percentage,
+    "install": _text,
+    "pytest-args": _arguments,
     "comment": _one_of("always", "on-change"),
     "comment-template": _text,
     "comment-author": _text,

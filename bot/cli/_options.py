@@ -25,6 +25,7 @@ _SETTINGS = {
     "budget": ("TIME", "Stop measuring after this long. [default: 10m]"),
     "timeout": ("TIME", "The limit for one case in one process. [default: 60s]"),
     "suite-from": ("base|head|each", "Whose benchmarks time the sides. [default: base's, then head's new ones]"),
+    "pytest-args": ("ARGS", "Options for a pytest-benchmark suite, such as '--runslow -m cpu'."),
     "allocator": ("steady|default", "`steady` keeps the heap's history out of the times. [default: steady]"),
     "launcher": ("auto|spawn", "`spawn` starts a new interpreter for each worker. [default: auto]"),
     "explain": ("on|off", "Profile what changed, and compare memory and results. [default: on]"),

@@ -18,8 +18,21 @@ if TYPE_CHECKING:
 @click.argument("base", required=False)
 @click.argument("head", required=False)
 @request_options()
+@click.option("--base-python", metavar="PATH", help="The interpreter for base, to compare two environments.")
+@click.option("--head-python", metavar="PATH", help="The interpreter for head.")
+@click.option("--install", metavar="COMMAND", help="Builds each side, or `none`. [default: the project's own build]")
+@click.option("--shard", metavar="I/N", help="Time the I-th of N parts of the suite. `bot report` merges them.")
 @output_options
-def command(base: str | None, head: str | None, request: "Request", outputs: Outputs) -> None:
+def command(
+    request: "Request",
+    outputs: Outputs,
+    base: str | None,
+    head: str | None,
+    base_python: str | None,
+    head_python: str | None,
+    install: str | None,
+    shard: str | None,
+) -> None:
     """Tell which benchmarks are slower or faster on HEAD than on BASE.
 
     BASE defaults to the merge base with the default branch, and HEAD to the working tree with its uncommitted
@@ -28,8 +41,18 @@ def command(base: str | None, head: str | None, request: "Request", outputs: Out
     Exits 0 if nothing blocks, 1 on a regression or a new failure, and 2 if it could not compare.
     """
     from bot.compare import compare
+    from bot.suite.shards import read_shard
 
+    request = dataclasses.replace(
+        request,
+        base=base,
+        head=head,
+        flags={**request.flags, **({} if install is None else {"install": install})},
+        base_python=base_python or request.base_python,
+        head_python=head_python or request.head_python,
+        shard=None if shard is None else read_shard(shard),
+    )
     with progress_bar() as progress:
-        report = compare(dataclasses.replace(request, base=base, head=head), progress)
+        report = compare(request, progress)
     outputs.deliver(report)
     sys.exit(report.status)

@@ -14,9 +14,9 @@ from bot.errors import UserError
 from bot.github import commits, runner
 from bot.github.check import REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
 from bot.github.event import Event
-from bot.measure.launchers import untrusted_environment
 from bot.records import encode_report
 from bot.settings import DATA_BRANCH
+from bot.sides.untrusted import untrusted_environment
 
 _ERROR_LINES = 60
 

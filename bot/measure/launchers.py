@@ -15,6 +15,7 @@ from typing import Protocol
 import bot.worker
 from bot.errors import UserError
 from bot.measure.janitor import Janitor, kill_group
+from bot.sides.untrusted import untrusted_environment
 from bot.worker.protocol import Channel
 
 BOOT = str(Path(bot.worker.__file__).with_name("boot.py"))
@@ -24,19 +25,6 @@ STEADY_HEAP = ":".join(
     f"glibc.malloc.{setting}"
     for setting in ("mmap_threshold=33554432", "trim_threshold=4294967296", "tcache_count=0", "mxfast=0")
 )
-_WITHHELD = (
-    *(
-        "GITHUB_TOKEN",
-        "GH_TOKEN",
-        "GH_ENTERPRISE_TOKEN",
-        "GITHUB_ENTERPRISE_TOKEN",
-        "GITEA_TOKEN",
-        "ACTIONS_",
-        "INPUT_",
-    ),
-    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "PYTHONDONTWRITEBYTECODE"),
-)
 
 
 def has_glibc() -> bool:
@@ -45,11 +33,6 @@ def has_glibc() -> bool:
 
 def can_fork() -> bool:
     return hasattr(os, "fork") and hasattr(os, "sched_setaffinity") and has_glibc()
-
-
-def untrusted_environment() -> dict[str, str]:
-    """Our environment, less what the measured code has no business with: tokens and the runner's command files."""
-    return {key: value for key, value in os.environ.items() if not key.startswith(_WITHHELD)}
 
 
 def worker_environment(scratch: Path, steady_heap: bool) -> dict[str, str]:
