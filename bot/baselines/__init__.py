@@ -1,0 +1,1 @@
+"""The default branch's history: paired ratios for each merge, drift since an anchor, and the commit to blame."""

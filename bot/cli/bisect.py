@@ -1,0 +1,36 @@
+"""`bot bisect`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bot.cli._history import json_option, measure, present
+from bot.cli._options import request_options
+from bot.errors import UserError
+
+if TYPE_CHECKING:
+    from bot.compare import Request
+
+
+@click.command("bisect", short_help="Find the commit that changed a benchmark.")
+@click.argument("good")
+@click.argument("bad", default="HEAD")
+@request_options(without=("suite-from", "explain", "shard"))
+@json_option
+def command(good: str, bad: str, request: "Request", json: Path | None) -> None:
+    """Find the commit between GOOD and BAD (by default HEAD) that made a benchmark slower or faster.
+
+    Commits that do not run are stepped over, and the checkout is left alone.
+
+    Exits 0 if it names a commit, 1 if no one commit is to blame, and 2 if it could not measure.
+    """
+    from bot.baselines.bisect import bisect
+    from bot.baselines.display import finding_lines
+
+    if not request.patterns and not request.statement:
+        raise UserError("Name the benchmark to follow with -k, or give a statement with --stmt.")
+    finding = bisect(request, good, bad, measure)
+    present(finding, finding_lines(finding), json)
+    sys.exit(0 if finding.commit else 1)
