@@ -9,8 +9,9 @@ from typing import Any
 
 from .entry import Entry, Subject, register
 from .fingerprint import digest
+from .models import inference, ones, read_input
 
-__all__ = ["benchmark"]
+__all__ = ["benchmark", "inference", "ones", "read_input"]
 
 Definition = Callable[..., Any]
 

@@ -1,16 +1,19 @@
 """The class that operator benchmarks derive from."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+
+from ..entry import case_name, spell
 
 
 class TorchBenchmarkBase(torch.nn.Module):
     """`init(**attributes)` fills `self.inputs`, whose values reach `forward` in order."""
 
-    init: Callable[..., None]
-    inputs: dict[str, Any]
+    if TYPE_CHECKING:  # TorchScript would try to compile these annotations.
+        init: Callable[..., None]
+        inputs: dict[str, Any]
 
     def __init__(self) -> None:
         super().__init__()
@@ -24,7 +27,23 @@ class TorchBenchmarkBase(torch.nn.Module):
     def module_name(self) -> str:
         return self.user_given_name or type(self).__name__
 
+    def test_name(self, **attributes: Any) -> str:
+        return case_name(self.module_name(), {key: spell(value) for key, value in attributes.items()})
+
     def auto_set(self) -> bool:
         """The value for an input's `requires_grad`."""
         self.auto_set_calls += 1
         return self.gradient_for in (0, self.auto_set_calls)
+
+    def extract_inputs_tuple(self) -> None:
+        self.inputs_tuple = tuple(self.inputs.values())
+
+    def get_inputs(self) -> tuple[Any, ...]:
+        return self.inputs_tuple
+
+    def get_memory_traffic_bytes(self) -> int | None:
+        """The bytes that a call moves, if it reads each tensor once and writes one as large as the largest."""
+        tensors = [value for value in self.inputs.values() if isinstance(value, torch.Tensor)]
+        if not tensors:
+            return None
+        return sum(one.numel() * one.element_size() for one in [*tensors, max(tensors, key=torch.numel)])

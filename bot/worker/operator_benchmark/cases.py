@@ -3,12 +3,14 @@
 import ast
 import copy
 import functools
+import unittest
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any
 
 import torch
 
+from .. import modes
 from ..entry import Entry, Subject, case_name, register
 from ..fingerprint import callee, digest, syntax
 from ..protocol import Address, Description
@@ -47,7 +49,10 @@ def _generate(operators: Iterable[Operator], configs: Iterable[Config], benchmar
 
 
 class OperatorEntry(Entry):
-    """For a gradient test, variant 0 differentiates every `auto_set` input, and variant n only the nth."""
+    """For a gradient test, variant 0 differentiates every `auto_set` input, and variant n only the nth.
+
+    For a forward test, the variant is the mode.
+    """
 
     def __init__(self, benchmark: Benchmark, operator: Operator, row: Mapping[str, Any], backward: bool) -> None:
         self._benchmark, self._backward = benchmark, backward
@@ -56,29 +61,31 @@ class OperatorEntry(Entry):
         self.arguments = {key: value for key, value in row.items() if key != "tags"}
         self.tags = [row["tags"]]
         self.family = self._name or benchmark.__name__
-        self.label = f"{benchmark.__name__} {self._name} {row['tags']} {backward}"
+        self.label = f"{modes.BACKWARD if backward else modes.FORWARD} {benchmark.__name__} {self._name} {row['tags']}"
 
     def fingerprint(self, variant: int = 0) -> str:
         return digest(self._benchmark, self._function, self.arguments, self._backward, variant)
 
     def describe(self, address: Address) -> Description:
-        name, certain = _name_in_source(self._benchmark, self._backward)  # type: ignore[arg-type]
-        return {**self._description(address, name or self.family), "final": certain}
+        literal, certain = _name_in_source(self._benchmark, self._backward)  # type: ignore[arg-type]
+        family = literal or self.family
+        return {**self._description(address, family, case_name(family, self.parameters)), "final": certain}
 
     def resolve(self, address: Address) -> list[Description]:
         instance = self._build(0)
-        family = instance.module_name()
-        if not (self._backward and instance.auto_set_calls):
-            return [self._description(address, family)]
+        count = instance.auto_set_calls if self._backward else 0
+        extras = [{"bwd": str(variant or "all")} for variant in range(count + 1)] if count else [{}]
         return [
-            self._description({**address, "variant": variant}, family, f"bwd{variant or 'all'}")
-            for variant in range(instance.auto_set_calls + 1)
+            self._description(
+                {**address, "variant": variant}, instance.module_name(), instance.test_name(**self.parameters | extra)
+            )
+            for variant, extra in enumerate(extras)
         ]
 
-    def _description(self, address: Address, family: str, *suffixes: str) -> Description:
+    def _description(self, address: Address, family: str, name: str) -> Description:
         return {
             **super().describe(address),
-            "name": case_name(family, self.parameters, *suffixes, *["BACKWARD"] * self._backward),
+            "name": f"{name}_BACKWARD" if self._backward else name,
             "family": family,
             "fingerprint": self.fingerprint(address["variant"]),
         }
@@ -88,18 +95,34 @@ class OperatorEntry(Entry):
         instance.user_given_name = self._name
         instance.gradient_for = variant if self._backward else None
         instance.init(**copy.deepcopy(dict(self.arguments)), **self._function)
+        instance.extract_inputs_tuple()
         return instance
 
     def run(self, variant: int, hold: Callable[[Subject], None]) -> None:
         instance = self._build(variant)
-        call = functools.partial(instance.forward, *instance.inputs.values())
+        inputs = instance.get_inputs()
         if self._backward:
-            call = functools.partial(call().mean().backward, retain_graph=True)
+            loss = instance.forward(*inputs).mean()
+            if variant and not loss.requires_grad:
+                raise unittest.SkipTest("the output has no gradient for this input alone")
+            call = functools.partial(loss.backward, retain_graph=True)
         else:
             for parameter in instance.parameters():
                 if not torch.nn.parameter.is_lazy(parameter):
                     parameter.requires_grad_(False)
+            call = functools.partial(_forward(instance, variant), *inputs)
         hold(Subject(call, instance, device=self.device))
+
+
+def _forward(instance: TorchBenchmarkBase, variant: int) -> Callable[..., Any]:
+    forward: Callable[..., Any] = instance.forward
+    if variant == modes.VARIANTS[modes.JIT]:
+        forward = torch.jit.script(instance).forward
+    elif variant == modes.VARIANTS[modes.COMPILE]:
+        # A class's cases share one `forward`, and past a few recompilations torch would quietly run it eagerly.
+        torch.compiler.reset()
+        forward = torch.compile(forward, dynamic=False)
+    return forward
 
 
 @functools.cache

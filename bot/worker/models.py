@@ -1,0 +1,80 @@
+"""Loads a whole model and its inputs, and makes them something to time."""
+
+import pkgutil
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+Arguments = tuple[Sequence[Any], dict[str, Any]]
+
+
+def inference(model: Any, *args: Any, device: str = "cpu", **kwargs: Any) -> Callable[[], Any]:
+    """A call of `model` in inference mode, for a benchmark to return.
+
+    `model` is a callable, the path of a `torch.export` or TorchScript file, or "module:factory". The factory returns
+    the model, or the model and its inputs. Those, or an exported model's examples, serve if no inputs are given.
+    """
+    examples: Arguments = (), {}
+    if isinstance(model, (str, Path)):
+        model, examples = _load(str(model), device)
+    elif isinstance(model, torch.nn.Module):
+        model = model.eval().to(device)
+    inputs = (args, kwargs) if args or kwargs else examples
+    positional, named = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), inputs)
+
+    def call() -> Any:
+        with torch.inference_mode():
+            return model(*positional, **named)
+
+    return call
+
+
+def ones(dims: Sequence[int], dtype: str, memory_format: str) -> torch.Tensor:
+    """Ones are valid as indices and as masks too, and make the outputs repeatable."""
+    return torch.ones(dims, dtype=getattr(torch, dtype)).contiguous(memory_format=getattr(torch, memory_format))
+
+
+def read_input(path: str) -> Any:
+    if path.endswith(".npy"):
+        import numpy
+
+        return torch.from_numpy(numpy.load(path))
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _load(source: str, device: str) -> tuple[Any, Arguments]:
+    if not Path(source).is_file():
+        if ":" not in source:
+            raise FileNotFoundError(f"there is no model at {source}")
+        return _from_factory(pkgutil.resolve_name(source), device)
+    members = []
+    if zipfile.is_zipfile(source):
+        with zipfile.ZipFile(source) as archive:
+            members = [Path(name).name for name in archive.namelist()]
+    if "constants.pkl" in members:
+        return torch.jit.load(source, map_location=device).eval(), ((), {})  # type: ignore[no-untyped-call]
+    if {"archive_format", "serialized_exported_program.json"}.isdisjoint(members):
+        raise ValueError(f"{source} was written by neither torch.export.save nor torch.jit.save")
+    with Path(source).open("rb") as file:  # By name, torch would insist on its own suffix.
+        program = torch.export.load(file)
+    if device != "cpu":
+        from torch.export.passes import move_to_device_pass
+
+        program = move_to_device_pass(program, device)
+    return program.module(), program.example_inputs or ((), {})
+
+
+def _from_factory(factory: Any, device: str) -> tuple[Any, Arguments]:
+    made = factory if isinstance(factory, torch.nn.Module) else factory()
+    model, inputs = made if isinstance(made, tuple) else (made, ())
+    if not callable(model):
+        raise TypeError("the factory must return a model, or a model and its inputs")
+    if isinstance(model, torch.nn.Module):
+        model = model.eval().to(device)
+    if isinstance(inputs, dict):
+        return model, ((), inputs)
+    return model, (inputs if isinstance(inputs, (list, tuple)) else [inputs], {})

@@ -1,0 +1,22 @@
+"""What a benchmark file calls when it is run as a script."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    """Hand the file and its flags to `bot run`, so that both ways of starting it give the same times."""
+    file = getattr(sys.modules["__main__"], "__file__", None)
+    bot = shutil.which("bot", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
+    if not (file and bot):
+        problem = "`bot` is not on the PATH" if file else "benchmark_runner.main() must be called from a file"
+        print(f"error: {problem}.", file=sys.stderr)
+        sys.exit(2)
+    if "_opbench_worker.serve" in sys.modules:
+        raise RuntimeError('call benchmark_runner.main() under `if __name__ == "__main__":`')
+    sys.stdout.flush()
+    sys.exit(subprocess.call([bot, "run", "--suite", file, "--python", sys.executable, *sys.argv[1:]]))

@@ -1,0 +1,14 @@
+"""Gives `import operator_benchmark` our implementation outside a worker. `bot path` prints this folder."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+_PACKAGE = "_opbench_worker"  # As in a worker, and for the same reason: the project may have a `bot` of its own.
+
+if _PACKAGE not in sys.modules:
+    _spec = importlib.util.spec_from_file_location(_PACKAGE, Path(__file__).parents[1] / "__init__.py")
+    assert _spec is not None
+    sys.modules[_PACKAGE] = importlib.util.module_from_spec(_spec)
+sys.modules[__name__] = importlib.import_module(f"{_PACKAGE}.operator_benchmark")

@@ -1,0 +1,21 @@
+"""Lets this folder's operator_benchmark win over the original, which `python -m` would find in the current folder."""
+
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+
+
+class _Finder:
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [str(_HERE)]) if name == "operator_benchmark" else None
+
+
+sys.meta_path.insert(0, _Finder())
+
+# The environment's own sitecustomize, which this one hides, still has to run.
+_hidden = PathFinder.find_spec(__name__, [entry for entry in sys.path if Path(entry) != _HERE])
+if _hidden and _hidden.loader:
+    _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))

@@ -1,0 +1,85 @@
+"""Times each operator that a call dispatches, and counts its work."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..entry import Subject
+from ..timers import elapsed, elapsed_on_gpu
+
+Watcher = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+class _Watching(TorchDispatchMode):
+    """Hands each operator to `watcher`, which must run it. Those that it calls in turn are not seen."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._watcher = watcher
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._watcher(func, args, kwargs or {})
+
+
+def study(subject: Subject, passes: int) -> list[dict[str, Any]]:
+    """The operators in the order of their calls, each with its median time in nanoseconds."""
+    operators: list[dict[str, Any]] = []
+    timer = elapsed_on_gpu if subject.device == "cuda" else elapsed
+    timed: list[tuple[str, int]] = []
+
+    def describe(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with FlopCounterMode(display=False) as counter:
+            result = func(*args, **kwargs)
+        operators.append(_description(func, args, kwargs, result) | {"flops": counter.get_total_flops()})
+        return result
+
+    def time(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        results = []
+        timed.append((_type(func), timer(lambda: results.append(func(*args, **kwargs)), 1)))
+        return results[0]
+
+    for _ in range(2):  # TorchScript rewrites its graph after the first calls.
+        subject.call()
+    with _Watching(describe):
+        subject.call()
+    times = defaultdict(list)
+    for _ in range(passes):
+        timed.clear()
+        with _Watching(time):
+            subject.call()
+        if [name for name, _ in timed] != [operator["type"] for operator in operators]:
+            raise RuntimeError("--run-individual needs a model that runs the same operators in every call")
+        for index, (_, nanoseconds) in enumerate(timed):
+            times[index].append(nanoseconds)
+    return [operator | {"time": median(times[index])} for index, operator in enumerate(operators)]
+
+
+def _type(func: Any) -> str:
+    return str(func._schema.name).removeprefix("aten::")
+
+
+def _description(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: object) -> dict[str, Any]:
+    named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
+    inputs = _tensors(named)
+    return {
+        "type": _type(func),
+        "shapes": [list(tensor.shape) for tensor in inputs if not tensor.is_nested],
+        "arguments": {name: str(value) for name, value in named.items() if value is not None and not _tensors(value)},
+        "read": 0 if func.is_view else _bytes(inputs),
+        "written": 0 if func.is_view else _bytes(_tensors(result)),
+        "parameters": _bytes([tensor for tensor in inputs if tensor.requires_grad and tensor.is_leaf]),
+    }
+
+
+def _tensors(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def _bytes(tensors: list[torch.Tensor]) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
