@@ -1,0 +1,136 @@
+"""operator_benchmark's flags for choosing cases, shared by `run` and `list`, and the flags that describe a model."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bot.cli._options import Command
+from bot.errors import UserError
+
+if TYPE_CHECKING:
+    from bot.compare import Request
+
+Decorator = Callable[[Command], Command]
+
+# A flag that may be followed by yes or no.
+SWITCH: dict[str, Any] = {"type": click.BOOL, "is_flag": False, "flag_value": "yes", "metavar": "[yes|no]"}
+
+
+class _Respelt(click.Option):
+    """Also answers to underscores, which the help leaves out."""
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        shown = self.opts
+        self.opts = list(dict.fromkeys([*shown, *(f"--{name[2:].replace('-', '_')}" for name in shown)]))
+        super().add_to_parser(parser, ctx)
+        self.opts = shown
+
+
+def flag(*names: str, **attributes: Any) -> Decorator:
+    return click.option(*names, names[0][2:].replace("-", "_"), cls=_Respelt, **attributes)
+
+
+def _with(options: Sequence[Decorator], command: Command) -> Command:
+    return functools.reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def filter_options(command: Command) -> Command:
+    """Goes under `request_options`. The command gets an amended `request`, and `filters`."""
+    options = [
+        click.argument("suites", metavar="[SUITE]...", nargs=-1),
+        flag("--tag-filter", metavar="TAG", help="The same as --tag."),
+        flag("--operators", metavar="NAME[,NAME]", help="Only these operators."),
+        flag("--operator-range", metavar="a-c,e", help="Only operators that start with these letters."),
+        flag("--test-name", metavar="NAME", help="Only the case of exactly this name, whatever its tag."),
+        flag("--forward-only", **SWITCH, help="Leave out backward cases."),
+        flag("--framework", hidden=True),
+    ]
+
+    @functools.wraps(command)
+    def with_filters(request: "Request", suites: tuple[str, ...], **rest: Any) -> Any:
+        from bot.run.cases import Filters
+
+        if "pytorch" not in (rest.pop("framework") or "PyTorch").lower():
+            raise UserError("--framework must include PyTorch, the only one that is supported.")
+        if suites and request.statement:
+            raise UserError("--stmt replaces the suite, so it cannot go with one.")
+        flags: dict[str, Any] = {**request.flags}
+        for name, values in (("suite", suites), ("tag", _words(rest.pop("tag_filter")))):
+            if values:
+                flags[name] = (*flags.get(name, ()), *values)
+        filters = Filters(
+            _words(rest.pop("operators")),
+            _initials(_words(rest.pop("operator_range"))),
+            rest.pop("test_name"),
+            bool(rest.pop("forward_only")),
+        )
+        return command(request=dataclasses.replace(request, flags=flags), filters=filters, **rest)
+
+    return _with(options, with_filters)
+
+
+def _words(text: str | None) -> tuple[str, ...]:
+    """operator_benchmark spells "no filter" as None."""
+    return () if text in (None, "None") else tuple(filter(None, map(str.strip, str(text).split(","))))
+
+
+def _initials(ranges: Sequence[str]) -> frozenset[str]:
+    letters: set[str] = set()
+    for text in ranges:
+        ends = re.fullmatch(r"(\w)(?:\s*-\s*(\w))?", text.lower())
+        if not ends or ends[1] > (last := ends[2] or ends[1]):
+            raise UserError(f"Bad value {text!r} in --operator-range: expected letters such as a-c,e.")
+        letters.update(map(chr, range(ord(ends[1]), ord(last) + 1)))
+    return frozenset(letters)
+
+
+_MODEL = {
+    "model": ("FILE|MODULE:FACTORY", "Time a whole model: a torch.export file, a TorchScript file or a factory."),
+    "input_dims": ("1,3,8,8[;...]", "The shape of each of the model's inputs."),
+    "input_type": ("TYPE[;...]", "The type of each input. [default: float]"),
+    "input_memory_format": ("FORMAT[;...]", "The memory format of each input. [default: contiguous_format]"),
+    "input_file": ("FILE[,...]", "Read the inputs from .pt or .npy files."),
+    "input": ("NAME[,...]", "Pass the inputs as keyword arguments of these names."),
+}
+
+
+def model_options(*, in_place: bool = False) -> Decorator:
+    """Goes under `request_options`. A model becomes the request's statement; `in_place`, the command is told so."""
+    options = [flag(f"--{name.replace('_', '-')}", metavar=form, help=text) for name, (form, text) in _MODEL.items()]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_model(request: "Request", **rest: Any) -> Any:
+            given = {name: value for name in _MODEL if (value := rest.pop(name)) is not None}
+            if in_place:
+                rest["is_model"] = bool(given)
+            return command(request=_for_model(request, given, in_place) if given else request, **rest)
+
+        return _with(options, with_model)
+
+    return decorate
+
+
+def _for_model(request: "Request", given: dict[str, str], in_place: bool) -> "Request":
+    from bot.run.model import Model
+    from bot.settings import Settings, override
+    from bot.suite.location import from_root
+
+    def locate(file: str) -> str:
+        """In a comparison, each side has its own copy of a file that git has."""
+        path = str(Path(file).expanduser().absolute())
+        return path if in_place else from_root(path, Path.cwd(), request.repository)
+
+    if "model" not in given:
+        raise UserError(f"--{next(iter(given)).replace('_', '-')} needs --model.")
+    if request.statement or request.patterns or "suite" in request.flags:
+        raise UserError("--model replaces the suite, so it cannot go with --suite, --stmt or -k.")
+    device = override(Settings(), request.flags).device or "cpu"
+    return dataclasses.replace(
+        request, flags={**request.flags, "device": device}, statement=Model(**given).statement(locate, device)
+    )

@@ -1,0 +1,30 @@
+"""`bot list`"""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from bot.cli._options import request_options
+from bot.cli._suite_flags import filter_options, flag
+
+if TYPE_CHECKING:
+    from bot.compare import Request
+    from bot.run.cases import Filters
+
+_TIMING = ("threads", "threshold", "budget", "suite-from", "allocator", "launcher", "stmt")
+
+
+@click.command("list", short_help="Print the names of a suite's benchmarks.")
+@request_options(without=_TIMING, in_place=True)
+@filter_options
+@flag("--list-ops", is_flag=True, help="Print the operators instead.")
+@flag("--list-tests", is_flag=True, hidden=True)
+def command(request: "Request", filters: "Filters", list_ops: bool, list_tests: bool) -> None:
+    """Print the name of each benchmark that these flags select, one to a line.
+
+    Exits 1 if a file of the suite cannot be imported.
+    """
+    from bot.run.commands import list_cases
+
+    sys.exit(list_cases(request, filters, list_ops, upstream_layout=list_tests))

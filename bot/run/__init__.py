@@ -1,0 +1,1 @@
+"""One tree by itself: `bot run` and `bot list`."""

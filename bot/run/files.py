@@ -1,0 +1,135 @@
+"""The files that `bot run` writes on request."""
+
+import csv
+import io
+import json
+import platform
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from bot.errors import UserError
+from bot.records import Environment
+from bot.render import escape, wording
+from bot.run import text
+from bot.run.cases import is_backward
+from bot.run.timing import Result
+from bot.suite.selection import with_threads
+from bot.worker import modes
+
+COLUMNS = (
+    *("Benchmarking Framework", "Benchmarking Module Name", "Case Name", "tag", "run_backward"),
+    *("Execution Time", "Peak Memory (KB)", "Memory Bandwidth (GB/s)"),
+)
+
+
+def csv_header(path: Path) -> str:
+    """What must come before new rows in this file. One that holds another table is refused."""
+    old = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    header = ",".join(COLUMNS)
+    if old and old.splitlines()[0] != header:
+        raise UserError(f"{path} has other columns than --output-csv writes. Name another file.")
+    return header + "\n" if not old else "" if old.endswith("\n") else "\n"
+
+
+def csv_rows(results: Sequence[Result]) -> str:
+    rows = io.StringIO()
+    csv.writer(rows, lineterminator="\n").writerows(
+        [
+            "PyTorch",
+            _cell(result.case["family"]),
+            _cell(text.name(result) + "_BACKWARD" * is_backward(result.case)),
+            _cell("_".join(result.case["tags"])),
+            is_backward(result.case),
+            f"{result.time / 1e3:.6f}",
+            f"{result.peak_kilobytes:.6f}",
+            "" if result.bandwidth is None else f"{result.bandwidth:.6f}",
+        ]
+        for result in results
+    )
+    return rows.getvalue()
+
+
+def _cell(value: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+
+def plain_json(results: Sequence[Result]) -> str:
+    return _json([result.case["parameters"] | _record(result) for result in results])
+
+
+def _record(result: Result) -> dict[str, Any]:
+    split = result.launch_and_kernels
+    return {
+        "test_name": text.name(result),
+        "input_config": text.input_config(result),
+        "runtime": result.mode,
+        "run": text.direction(result),
+        "latency": _microseconds(result.time),
+        "latency unit": "us",
+        "latency spread": _microseconds(result.spread),
+        "latency samples": list(map(_microseconds, result.batches)),
+        **({"launch time": _microseconds(split[0]), "kernel time": _microseconds(split[1])} if split else {}),
+        "peak memory": result.peak_kilobytes,
+        "memory unit": "KB",
+        "memory bandwidth": result.bandwidth,
+        "memory bandwidth unit": "GB/s",
+    }
+
+
+def dashboard_json(results: Sequence[Result], title: str) -> str:
+    return _json([record for result in results for record in _dashboard_records(result, title)])
+
+
+def _dashboard_records(result: Result, title: str) -> Iterator[dict[str, Any]]:
+    operator = {"operator_name": text.name(result).partition("_")[0]}  # The dashboard's series are keyed by this.
+    benchmark = {
+        "name": title,
+        "mode": "training" if is_backward(result.case) else "inference",
+        "dtype": result.case["parameters"].get("dtype", "float").rpartition(".")[2],
+        "extra_info": {
+            "input_config": text.input_config(result),
+            "device": result.case["device"],
+            "arch": platform.machine(),
+            "use_compile": result.mode == modes.COMPILE,
+            **operator,
+        },
+    }
+    model = {"name": text.name(result), "type": "micro-benchmark", "origins": ["pytorch"], "extra_info": operator}
+    for name, unit, value in (
+        ("latency", "us", _microseconds(result.time)),
+        ("peak memory", "KB", result.peak_kilobytes),
+        ("memory bandwidth", "GB/s", result.bandwidth),
+    ):
+        metric = {"name": name, "unit": unit, "benchmark_values": [value], "target_value": None}
+        yield {"benchmark": benchmark, "model": model, "metric": metric}
+
+
+def markdown(results: Sequence[Result], environment: Environment) -> str:
+    """Unlike the other files, this has a row for a case that could not run."""
+    facts = f"torch {environment.torch} on {environment.processor}"
+    lines = [
+        "| Benchmark | Mode | Time | Spread |",
+        "|---|---|--:|--:|",
+        *(f"| {' | '.join(_cells(result))} |" for result in results),
+        "",
+        f"Median time of a call, and its interquartile range. {escape.code(facts)}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _cells(result: Result) -> list[str]:
+    name = escape.code(with_threads(result.case["name"], result.threads))
+    if error := result.error:
+        return [name, f"{'skipped' if error.skipped else 'failed'}: {escape.prose(error.cause)}", "", ""]
+    spread = "" if result.spread is None else f"{result.spread / result.time:.1%}"
+    return [name, result.mode, wording.time(result.time / 1e9), spread]
+
+
+def _microseconds(nanoseconds: float | None) -> float | None:
+    return None if nanoseconds is None else round(nanoseconds / 1e3, 3)
+
+
+def _json(records: list[dict[str, Any]]) -> str:
+    return json.dumps(records, indent=2) + "\n"

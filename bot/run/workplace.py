@@ -1,0 +1,77 @@
+"""Workers that run in the user's own folder. With one tree there is nothing to keep apart, so nothing is copied."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from bot.compare import Request
+from bot.errors import UserError, suggestion
+from bot.measure.janitor import Janitor
+from bot.measure.lab import Lab
+from bot.records import Revision
+from bot.settings import BUNDLED, Settings, override, read_settings
+from bot.sides import layout
+from bot.sides.git import WORKING_TREE, Repository
+from bot.sides.side import Side, Tree, interpreter
+
+# A checkout of PyTorch has these too, but the interpreter's build is the one to time, and with our framework.
+_NOT_THE_PROJECT = {"torch", "torchgen", "functorch", "operator_benchmark"}
+
+
+class _Folder(Repository):
+    def ignored(self) -> list[str]:
+        return [str(self.root)]  # No import is to be turned away from it.
+
+
+class _InPlace(Tree):
+    def __init__(self, root: Path, side: Side, suites: tuple[layout.Suite, ...]) -> None:
+        super().__init__(_Folder(root), side, suites)
+        roots, packages = layout.import_roots(root), frozenset[str]()
+        with contextlib.suppress(PermissionError):  # A plain folder may hold other people's.
+            packages = layout.packages(root, roots) - _NOT_THE_PROJECT
+        self._place = {"path": str(root), "roots": roots, "packages": sorted(packages), "in_place": True}
+
+    def for_worker(self, folder: Path) -> dict[str, Any]:
+        return super().for_worker(folder) | self._place
+
+
+@dataclass(frozen=True)
+class Workplace:
+    lab: Lab
+    tree: Tree
+    settings: Settings
+
+
+@contextlib.contextmanager
+def workplace(request: Request, extra_seconds: float = 0) -> Iterator[Workplace]:
+    """`request.repository` is any folder. `extra_seconds` lengthens the timeout."""
+    folder = request.repository.root
+    root = _project_root(folder)
+    settings = override(read_settings(root), request.flags)
+    start = folder if "suite" in request.flags else root
+    suites = () if request.statement else tuple(_suite(spelling, start) for spelling in settings.suite)
+    python = interpreter(request.head_python)
+    with Janitor() as janitor:
+        side = Side(Revision("", WORKING_TREE), janitor.folder / "tree", python, {})
+        side.path.mkdir()
+        with Lab(janitor, {python}, replace(settings, timeout=settings.timeout + extra_seconds)) as lab:
+            yield Workplace(lab, _InPlace(root, side, suites), settings)
+
+
+def _project_root(folder: Path) -> Path:
+    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), folder)
+
+
+def _suite(spelling: str, folder: Path) -> layout.Suite:
+    if spelling == BUNDLED:
+        return layout.locate_suite(spelling, folder)
+    path = (folder / Path(spelling).expanduser()).resolve()
+    if not path.exists():
+        hint = suggestion(path.name, [BUNDLED, *(one.name for one in path.parent.glob("*"))])
+        advice = hint or " Name one with --suite, try --suite bundled, or start one with `bot init`."
+        raise UserError(f"There is no benchmark suite at {spelling}.{advice}")
+    return layout.locate_suite(str(path), folder)

@@ -1,0 +1,93 @@
+import random
+import unittest
+
+import pytest
+import torch
+
+from bot.run.timing import Plan
+from bot.worker import modes
+from bot.worker import operator_benchmark as op_bench
+from bot.worker.entry import Subject
+from bot.worker.operator_benchmark.cases import OperatorEntry
+from bot.worker.studies import batches
+
+ADDRESS = {"suite": "", "file": "", "key": "", "variant": 0}
+
+
+class Double(op_bench.TorchBenchmarkBase):
+    def init(self, N):
+        self.inputs = {"x": torch.ones(2)}
+
+    def forward(self, x):
+        return x * 2
+
+
+def entry(benchmark=Double, backward=False, **row):
+    return OperatorEntry(benchmark, {}, {**row, "tags": "short"}, backward)
+
+
+def test_a_config_list_puts_rows_then_the_joined_tag_then_the_crossed_axes():
+    configs = op_bench.config_list(
+        attr_names=["M"], attrs=[[1], [2]], tags=["a", "b"], cross_product_configs={"N": [3, 4]}
+    )
+    assert configs == [[{"M": m}, {"tags": "a_b"}, {"N": n}] for m in (1, 2) for n in (3, 4)]
+
+
+def test_random_configs_follow_their_weights_whatever_was_drawn_before():
+    def draw(seed):
+        random.seed(seed)
+        probs = op_bench.attr_probs(M=[9, 1, 0])
+        return op_bench.random_sample_configs(M=[1, 2, 3], probs=probs, total_samples=200, tags=["short"])
+
+    sizes = [config[0]["M"] for config in draw(1)]
+    assert draw(1) == draw(2)
+    assert sizes.count(1) > 4 * sizes.count(2) > sizes.count(3) == 0
+
+
+def test_a_lambda_leaves_its_address_out_of_the_name():
+    (case,) = entry(N=[eval("lambda: 1"), 2]).resolve(ADDRESS)
+    assert case["name"] == "Double_N[<function<lambda>>,2]"
+
+
+def test_a_class_may_name_its_own_cases():
+    class Named(Double):
+        def test_name(self, **attributes):
+            return f"size-{attributes['N']}"
+
+    assert [case["name"] for case in entry(Named, backward=True, N=3).resolve(ADDRESS)] == ["size-3_BACKWARD"]
+
+
+def test_an_input_that_the_output_does_not_depend_on_is_skipped():
+    class Unused(op_bench.TorchBenchmarkBase):
+        def init(self):
+            self.inputs = {name: torch.ones(2, requires_grad=self.auto_set()) for name in "ab"}
+
+        def forward(self, a, b):
+            return a * 2
+
+    with pytest.raises(unittest.SkipTest, match="no gradient"):
+        entry(Unused, backward=True).run(2, print)
+
+
+def test_compile_mode_compiles_every_case_of_a_class(monkeypatch):
+    class Sized(op_bench.TorchBenchmarkBase):
+        def init(self, N):
+            self.inputs = {"x": torch.ones(N)}
+
+        def forward(self, x):
+            return x * (2 if torch.compiler.is_compiling() else 1)
+
+    compile_ = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda *args, **kwargs: compile_(*args, **kwargs, backend="eager"))
+    results = []
+    for size in range(1, 12):  # More than torch's limit on recompilations.
+        entry(Sized, N=size).run(modes.VARIANTS[modes.COMPILE], lambda subject: results.append(subject.call()[0]))
+    assert results == [2] * 11
+
+
+@pytest.mark.parametrize(("iterations", "warmup"), [(1, 0), (3, 5), (27, 0)])
+def test_the_calls_are_those_that_were_asked_for(iterations, warmup):
+    counter = iter(range(1000))
+    sample = batches.study(Subject(counter.__next__), **Plan(iterations=iterations, warmup=warmup).options)
+    assert sample["calls"] == iterations
+    assert next(counter) == 1 + warmup + iterations  # The first call shows whether the case changes its inputs.
