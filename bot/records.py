@@ -35,7 +35,8 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
 
 
-COMPARED = frozenset({Verdict.REGRESSION, Verdict.SPEEDUP, Verdict.UNCHANGED, Verdict.INCONCLUSIVE})
+FLAGGED = frozenset({Verdict.REGRESSION, Verdict.SPEEDUP})
+COMPARED = FLAGGED | {Verdict.UNCHANGED, Verdict.INCONCLUSIVE}
 
 
 class Status(IntEnum):
@@ -201,12 +202,20 @@ class Case(Struct, frozen=True):
         return self.memory is not None and self.memory.grew
 
     @property
+    def is_news(self) -> bool:
+        """Its time, its memory or its result changed."""
+        return self.verdict in FLAGGED or self.memory_grew or self.difference is not None
+
+    @property
+    def too_slow(self) -> bool:
+        """A regression beyond what was accepted."""
+        unaccepted = self.accepted is None or self.ratio is None or self.ratio > self.accepted.up_to
+        return self.verdict is Verdict.REGRESSION and unaccepted
+
+    @property
     def blocks(self) -> bool:
-        if self.memory_blocks and self.accepted is None:
-            return True
-        if self.verdict is Verdict.REGRESSION:
-            return self.accepted is None or self.ratio is None or self.ratio > self.accepted.up_to
-        return self.verdict is Verdict.FAILED and not self.same_on_base
+        broken = self.verdict is Verdict.FAILED and not self.same_on_base
+        return self.too_slow or broken or (self.memory_blocks and self.accepted is None)
 
 
 class Environment(Struct, frozen=True):

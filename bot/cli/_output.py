@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import os
 import sys
 from collections.abc import Callable
@@ -23,24 +24,31 @@ STDOUT = Path("-")
 class Outputs:
     json: Path | None = None
     markdown: Path | None = None
+    html: Path | None = None
 
     def deliver(self, report: "Report", template: str | None = None) -> None:
         """Write the files and print the table. `template` is the source of a project's own comment template."""
+        from msgspec.structs import replace
         from rich.console import Console
 
         from bot.records import encode_report
+        from bot.render.findings import findings
         from bot.render.terminal import show
 
-        stream = sys.stderr if STDOUT in (self.json, self.markdown) else sys.stdout
+        stream = sys.stderr if STDOUT in (self.json, self.markdown, self.html) else sys.stdout
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A console that lacks "µ" should still get its verdict.
         try:
             if self.json:
-                _write(self.json, encode_report(report))
+                _write(self.json, encode_report(replace(report, findings=findings(report))))
             if self.markdown:
                 from bot.render.markdown import comment
 
                 _write(self.markdown, comment(report, template=template).encode())
+            if self.html:
+                from bot.render.page import page
+
+                _write(self.html, page(report).encode())
         finally:
             show(report, Console(file=stream))  # A full disk must not cost the measurement.
 
@@ -79,10 +87,13 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--json", type=_Destination(), metavar="FILE", help="Write the report, with its raw samples.")
     @click.option("--markdown", type=_Destination(), metavar="FILE", help="Write the pull request comment.")
+    @click.option("--html", type=_Destination(), metavar="FILE", help="Write one page with plots, to sort and filter.")
     @functools.wraps(command)
-    def with_outputs(*args: Any, json: Path | None, markdown: Path | None, **kwargs: Any) -> None:
-        if json and markdown and json.resolve() == markdown.resolve():
-            raise UserError(f"--json and --markdown both name {json}.")
-        command(*args, outputs=Outputs(json, markdown), **kwargs)
+    def with_outputs(*args: Any, **kwargs: Any) -> None:
+        files = {flag: path for flag in ("json", "markdown", "html") if (path := kwargs.pop(flag))}
+        for one, other in itertools.combinations(files, 2):
+            if files[one].resolve() == files[other].resolve():
+                raise UserError(f"--{one} and --{other} both name {files[one]}.")
+        command(*args, outputs=Outputs(**files), **kwargs)
 
     return with_outputs

@@ -18,7 +18,7 @@ from bot.explain.profiles import Profile
 from bot.measure.engine import BASE, HEAD
 from bot.measure.lab import Cores, Lab
 from bot.measure.sitting import Task
-from bot.records import COMPARED, Case, Difference, Explanation, Memory, Verdict
+from bot.records import COMPARED, FLAGGED, Case, Difference, Explanation, Memory, Verdict
 from bot.settings import Settings
 
 LEAST_GROWTH = 16 << 10  # Bytes. Less is a few scalars, however large a share of a tiny peak.
@@ -26,8 +26,6 @@ SPREADS = 100  # How many times the gap between a side's two peaks it must grow 
 PROFILED_SECONDS, MOST_CALLS = 2e-3, 15
 RARE_SECONDS, RARE_CALLS = 1.0, 150  # Where the mean decided, enough calls to meet the rare slow ones.
 RETRY_FACTOR = 4
-
-_FLAGGED = (Verdict.REGRESSION, Verdict.SPEEDUP)
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -122,11 +120,11 @@ class _Inquiry:
                 case = self._compare_results(bench, case)
         except StudyError as error:
             self.unchecked[case.name] = str(error)
-        if case.verdict not in _FLAGGED and not case.memory_grew:
+        if case.verdict not in FLAGGED and not case.memory_grew:
             return case
         try:
             explanation = self._dissect(bench, case, task, 1)
-            if not explanation.causes and case.verdict in _FLAGGED:
+            if not explanation.causes and case.verdict in FLAGGED:
                 explanation = self._dissect(bench, case, task, RETRY_FACTOR)
         except StudyError as error:
             explanation = Explanation(problem=str(error))
@@ -170,7 +168,7 @@ class _Inquiry:
             bench.study("anatomy", task, side, Profile, calls=calls, by_mean=by_mean) for side in (BASE, HEAD)
         )
         lines = self._lines_of(task)
-        if case.verdict in _FLAGGED:
+        if case.verdict in FLAGGED:
             named = causes.of_time(base, head, after - before, lines)
         else:
             assert case.memory

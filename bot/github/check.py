@@ -7,8 +7,9 @@ from msgspec import Struct
 from bot.errors import UserError
 from bot.records import FORMAT, Report, Revision
 
-# What a measuring job leaves in its artifact: one of these two files.
+# What a measuring job leaves in its artifact: the report and its page, or the reason that it measured nothing.
 REPORT_FILE = "report.json"
+PAGE_FILE = "report.html"
 SKIPPED_FILE = "skipped"
 
 NOT_MEASURED = "Not measured: the workflow leaves this change out"

@@ -17,9 +17,9 @@ def exists(name: str) -> bool:
     return Repository(_HERE).ask("cat-file", "-e", name) is not None
 
 
-def read(commit: str, path: str) -> bytes | None:
-    """A file of the working directory as it was at `commit`."""
-    content = Repository(_HERE).ask("show", f"{commit}:./{path}")
+def read(commit: str, path: str, *, from_root: bool = False) -> bytes | None:
+    """A file of the working directory, or of the repository's root, as it was at `commit`."""
+    content = Repository(_HERE).ask("show", f"{commit}:{'' if from_root else './'}{path}")
     return None if content is None else os.fsencode(content)
 
 
@@ -39,7 +39,8 @@ def choose(event: Event) -> tuple[str, str]:
         base = parents[0]  # The event's own base.sha can be hours older.
     else:
         raise UserError(f"{head[:7]} is the first commit, so there is nothing to compare it with.")
-    if missing := [commit for commit in (base, head) if not exists(commit)]:
+    # Annotations are placed on the lines of the pull request's own head.
+    if missing := [commit for commit in {base, head, pull.head.sha if pull else head} if not exists(commit)]:
         _fetch(event, *(["--depth=1"] if _shallow() else []), "origin", *missing)
     return base, head
 

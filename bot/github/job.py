@@ -1,5 +1,6 @@
 """The measuring job. Whatever goes wrong in it, it leaves a result for the comment."""
 
+import contextlib
 import re
 import shlex
 import subprocess
@@ -12,9 +13,10 @@ import click
 
 from bot.errors import UserError
 from bot.github import commits, runner
-from bot.github.check import REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
+from bot.github.annotations import annotate_sources
+from bot.github.check import PAGE_FILE, REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
 from bot.github.event import Event
-from bot.records import encode_report
+from bot.records import encode_report, read_report
 from bot.settings import DATA_BRANCH
 from bot.sides.untrusted import untrusted_environment
 
@@ -48,9 +50,9 @@ def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) 
     except ValueError as error:
         _give_up(folder, f"Cannot read the Action's input arguments: {error}.", event.head)
         return
-    report = folder / REPORT_FILE
+    report, page = folder / REPORT_FILE, folder / PAGE_FILE
     # -P keeps the working directory, which holds the pull request's code, off the import path.
-    command = [sys.executable, "-P", "-m", "bot", "compare", *arguments, "--json", str(report)]
+    command = [sys.executable, "-P", "-m", "bot", "compare", "--html", str(page), *arguments, "--json", str(report)]
     last_lines: deque[str] = deque(maxlen=_ERROR_LINES)
     with (
         runner.commands_ignored(),
@@ -66,7 +68,10 @@ def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) 
         for line in process.stdout or ():
             click.echo(line, nl=False)
             last_lines.append(line)
-    if not report.exists():
+    if report.exists():
+        with contextlib.suppress(UserError):  # The step that posts it says what is wrong with it.
+            annotate_sources(read_report(report), event.head)
+    else:
         ending = "".join(last_lines)
         said = re.search(r"^error: (.*)", ending, re.MULTILINE | re.DOTALL)
         reason = said[1] if said else f"The comparison ended with status {process.returncode}.\n{ending}"

@@ -70,7 +70,7 @@ class _Publication:
     def post(self) -> None:
         try:
             api = _api(self._event)
-            if self.report and self.report.having(Verdict.REGRESSION) and (number := self._discussion):
+            if self.report and _can_be_accepted(self.report) and (number := self._discussion):
                 self.report = with_acceptances(self.report, api.comments(number), api.can_write)
         finally:
             summarize(self._style, self._venue, self.report)
@@ -121,9 +121,14 @@ def _description(report: Report | None) -> str:
     return headline(report) if report else NOT_MEASURED
 
 
+def _can_be_accepted(report: Report) -> bool:
+    return any(case.too_slow or case.memory_blocks for case in report.cases)
+
+
 def _has_news(report: Report) -> bool:
     return report.status is not Status.PASSED or any(
         case.dropped
+        or case.is_news
         or (case.edit and case.edit.verdict not in _QUIET)
         or not (case.verdict in _QUIET or case.same_on_base)
         for case in report.cases

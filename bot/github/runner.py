@@ -31,8 +31,15 @@ def log(message: str) -> None:
     click.echo(plain(message))
 
 
-def annotate(level: Literal["warning", "error"], message: str) -> None:
-    click.echo(f"::{level} title=opbench::{plain(message).replace('%', '%25')}")
+def annotate(level: Literal["warning", "error"], message: str, place: tuple[str, int] | None = None) -> None:
+    """`place` is a file and a line to show it at."""
+    file = _data(place[0]).replace(":", "%3A").replace(",", "%2C") if place else ""
+    where = f",file={file},line={place[1]}" if place else ""
+    click.echo(f"::{level} title=opbench{where}::{_data(message)}")
+
+
+def _data(text: str) -> str:
+    return plain(text).replace("%", "%25")
 
 
 @contextmanager

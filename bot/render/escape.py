@@ -1,5 +1,6 @@
 """Names, errors and output come from the measured code. These functions keep them text wherever they are shown."""
 
+import html
 import re
 import shlex
 from functools import lru_cache
@@ -43,6 +44,11 @@ def shell_word(word: str) -> str:
 def code(text: str) -> str:
     """Markdown code. A pipe stands between two spans, the one spelling that is right in a table and outside it."""
     return "\\|".join(_span(part) for part in plain(_clip(text)).split("|"))
+
+
+def html_code(text: str) -> str:
+    """Code inside an HTML element, where Markdown is not read."""
+    return f"<code>{html.escape(plain(_clip(text)))}</code>"
 
 
 def _span(text: str) -> str:

@@ -3,6 +3,8 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import cache
+from itertools import groupby
 from urllib.parse import quote
 
 from jinja2 import PackageLoader, StrictUndefined, Template, TemplateSyntaxError
@@ -11,14 +13,14 @@ from markupsafe import Markup
 from msgspec import Struct, structs
 
 from bot.errors import UserError
-from bot.records import Report, Status, Verdict
+from bot.records import COMPARED, Report
 from bot.render import escape
 from bot.render.view import View, view, worst_first
 
 COMMENT_BYTES = 64_000  # GitHub takes 65,536; the rest is room for the publisher's hidden marker.
 SUMMARY_BYTES = 1_000_000
 
-_ICONS = {Status.PASSED: "🟢", Status.BLOCKED: "🔴", Status.INCOMPLETE: "⚠️"}
+_ICONS = {"good": "🟢", "bad": "🔴", "caution": "⚠️"}
 _SMALLEST_ROW = 16  # Bytes. It bounds the search for the number of rows that fit.
 _FIRST_ROWS = 3  # Each list gets this many rows before any gets more.
 _NAMES_TO_ACCEPT = 5
@@ -40,7 +42,7 @@ def comment(
     whole = view(report)
     fetch = _fetch(report) if venue.pull_request and whole.reproduce else ""
     extras = {
-        "icon": Markup(_ICONS[whole.status]),
+        "icon": Markup(_ICONS[whole.tone]),
         "name": venue.name,
         "link": Markup(quote(venue.link, safe=":/?#=&%")),
         "reproduce": _whole_command(fetch + whole.reproduce),
@@ -110,14 +112,15 @@ def _fetch(report: Report) -> str:
 
 def _accept(report: Report) -> str:
     """The reply that accepts the worst regressions, with room for the next run's noise."""
-    cases = [case for case in worst_first(report.having(Verdict.REGRESSION)) if case.blocks][:_NAMES_TO_ACCEPT]
+    cases = [case for case in worst_first(report.having(*COMPARED)) if case.blocks][:_NAMES_TO_ACCEPT]
     if not cases:
         return ""
     largest = min(max(ratio for case in cases for ratio in (case.ratio or 1, *(case.interval or ()))), 1e6)
-    size = 5 * (math.floor((largest - 1) * 20) + 1)
+    size = 5 * (math.floor(max(0, largest - 1) * 20) + 1)
     return f"/bot accept {size}% {' '.join(escape.shell_word(case.name) for case in cases)}"
 
 
+@cache
 def _load(source: str | None) -> Template:
     # Autoescaping makes macros return Markup; `finalize` then escapes all else for Markdown rather than for HTML.
     environment = ImmutableSandboxedEnvironment(
@@ -130,6 +133,8 @@ def _load(source: str | None) -> Template:
     )
     environment.filters["code"] = lambda text: Markup(escape.code(str(text)))
     environment.filters["code_block"] = lambda text: Markup(escape.code_block(str(text)))
+    environment.filters["html_code"] = lambda text: Markup(escape.html_code(str(text)))
+    environment.filters["runs"] = lambda rows: [list(run) for _, run in groupby(rows, lambda row: row.leader)]
     environment.filters["sentence"] = _sentence
     try:
         return environment.get_template("comment.md.j2") if source is None else environment.from_string(source)

@@ -3,15 +3,19 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct, structs
 
-from bot.records import COMPARED, Case, Edit, Environment, Report, Revision, Status, Verdict
-from bot.render import wording
+from bot.records import COMPARED, FLAGGED, Case, Edit, Environment, Report, Revision, Status, Verdict
+from bot.render import why, wording
 from bot.render.escape import shell_word
+from bot.render.findings import findings, scope
+from bot.render.sparkline import sparkline
 
 _OUTPUT_LINES = 40
 _OUTPUT_WIDTH = 300
+_HISTORY = 20
 
 
 class Row(Struct, frozen=True):
@@ -25,6 +29,15 @@ class Row(Struct, frozen=True):
     marks: tuple[str, ...] = ()
     cause: str = ""
     output: str = ""
+    why: str = ""
+    warning: str = ""  # How its result changed.
+    finding: str = ""  # What it is one of, if several cases changed for its reason.
+    leader: str = ""  # The name of the row that stands for that finding.
+
+    @property
+    def emphasised(self) -> bool:
+        """A speedup that changed the result is no good news."""
+        return self.verdict is Verdict.REGRESSION or (self.verdict is Verdict.SPEEDUP and not self.warning)
 
 
 class Section(Struct, frozen=True):
@@ -39,6 +52,7 @@ class Section(Struct, frozen=True):
 
 class View(Struct, frozen=True):
     status: Status
+    tone: Literal["good", "caution", "bad"]
     headline: str
     obstacles: tuple[str, ...]
     sections: dict[str, Section]  # The most important first.
@@ -48,8 +62,10 @@ class View(Struct, frozen=True):
 
 
 def view(report: Report) -> View:
+    doubts = report.status is Status.INCOMPLETE or any(case.difference or case.memory_grew for case in report.cases)
     return View(
         status=report.status,
+        tone="bad" if report.status is Status.BLOCKED else "caution" if doubts else "good",
         headline=headline(report),
         obstacles=tuple(report.obstacles),
         sections=_sections(report),
@@ -63,13 +79,15 @@ def headline(report: Report) -> str:
     """The verdict in one line. It holds counts and no names, so it needs no escaping."""
     failures, broken = _split(report.having(Verdict.FAILED))
     regressions = report.having(Verdict.REGRESSION)
-    blocking = sum(case.blocks for case in regressions)
+    blocking = sum(case.too_slow for case in regressions)
     undecided = len(report.having(Verdict.INCONCLUSIVE))
     found = {
         "failure": len(failures),
         "regression": blocking,
         "accepted regression": len(regressions) - blocking,
-        "speedup": len(report.having(Verdict.SPEEDUP)),
+        "changed result": sum(case.difference is not None for case in report.cases),
+        "memory increase": sum(case.memory_grew and case.verdict is not Verdict.REGRESSION for case in report.cases),
+        "speedup": sum(case.difference is None for case in report.having(Verdict.SPEEDUP)),
     }
     asides = {
         "inconclusive": undecided,
@@ -78,13 +96,13 @@ def headline(report: Report) -> str:
         "newly skipped": len(_split(report.having(Verdict.SKIPPED))[0]),
         "broken on both sides": len(broken),
     }
-    findings = ", ".join(wording.count(number, noun) for noun, number in found.items() if number)
+    news = ", ".join(wording.count(number, noun) for noun, number in found.items() if number)
     judged = len(report.having(*COMPARED)) + len(failures)
     among = f"in {wording.count(judged, 'benchmark')}"
     if report.status is not Status.INCOMPLETE:
-        verdict = f"{findings or ('No regression found' if undecided else 'No change')} {among}"
+        verdict = f"{news or ('No regression found' if undecided else 'No change')} {among}"
     elif judged:
-        verdict = f"Could not compare fully: {findings or 'no verdict'} {among}"
+        verdict = f"Could not compare fully: {news or 'no verdict'} {among}"
     else:
         verdict = "Could not compare"
     aside = ", ".join(f"{number:,} {words}" for words, number in asides.items() if number)
@@ -92,8 +110,13 @@ def headline(report: Report) -> str:
 
 
 def worst_first(cases: Iterable[Case]) -> list[Case]:
-    """What blocks, then what is slower, then what is faster; within each, the largest change first."""
-    return sorted(cases, key=lambda case: (not case.blocks, (case.ratio or 1) < 1, -abs(math.log(case.ratio or 1))))
+    """What blocks, what changed its result, what is slower, what is faster; within each, the largest change first."""
+
+    def rank(case: Case) -> tuple[float, ...]:
+        ratio = case.ratio or 1
+        return not case.blocks, case.blocks or case.difference is None, ratio < 1, -abs(math.log(ratio))
+
+    return sorted(cases, key=rank)
 
 
 def _split(cases: list[Case]) -> tuple[list[Case], list[Case]]:
@@ -103,7 +126,7 @@ def _split(cases: list[Case]) -> tuple[list[Case], list[Case]]:
 
 def _sections(report: Report) -> dict[str, Section]:
     def rows(cases: Iterable[Case]) -> list[Row]:
-        return [_row(case) for case in worst_first(cases)]
+        return [row_of(case) for case in worst_first(cases)]
 
     def section(rows: list[Row], words: str, noun: str = "") -> Section:
         counted = wording.count(len(rows), noun) if noun else f"{len(rows):,}"
@@ -112,10 +135,13 @@ def _sections(report: Report) -> dict[str, Section]:
     failures, broken = _split(report.having(Verdict.FAILED))
     newly_skipped, always_skipped = _split(report.having(Verdict.SKIPPED))
     edits = sorted(((case.name, case.edit) for case in report.cases if case.edit), key=lambda e: -(e[1].ratio or 1))
-    unchanged = sorted(rows(report.having(Verdict.UNCHANGED)), key=lambda row: not row.marks)
+    quiet = (case for case in report.having(Verdict.UNCHANGED) if not case.is_news)
+    unchanged = sorted(rows(quiet), key=lambda row: not row.marks)
+    leaders, alike = _grouped(report)
     return {
         "failures": section(rows(failures), "failed on head"),
-        "changes": section(rows(report.having(Verdict.REGRESSION, Verdict.SPEEDUP)), "changed"),
+        "changes": section(leaders, "changed"),
+        "alike": section(alike, "more changed for the same reasons"),
         "inconclusive": section(rows(report.having(Verdict.INCONCLUSIVE)), "inconclusive"),
         "edits": section([_timed(*edit) for edit in edits], "(what the edit did; never blocks)", "edited benchmark"),
         "added": section(rows(report.having(Verdict.ADDED)), "", "new benchmark"),
@@ -126,8 +152,27 @@ def _sections(report: Report) -> dict[str, Section]:
     }
 
 
+def _grouped(report: Report) -> tuple[list[Row], list[Row]]:
+    """The rows that changed, in which its largest change stands for each finding; and the rest of those findings."""
+    groups = findings(report)
+    labels = [scope(finding) for finding in groups]
+    group_of = {name: index for index, finding in enumerate(groups) for name in finding.cases}
+    leaders: list[Row] = []
+    members: dict[int, list[Row]] = {}
+    for case in worst_first(case for case in report.cases if case.is_news):
+        row, index = row_of(case), group_of.get(case.name)
+        if index is None:
+            leaders.append(row)
+        elif index in members:
+            members[index].append(structs.replace(row, finding=labels[index], leader=members[index][0].name))
+        else:
+            members[index] = [structs.replace(row, finding=labels[index], leader=row.name)]
+            leaders += members[index]
+    return leaders, [row for rows in members.values() for row in rows[1:]]
+
+
 def _timed(name: str, result: Case | Edit) -> Row:
-    shown = result.verdict in (Verdict.REGRESSION, Verdict.SPEEDUP)
+    shown = result.verdict in FLAGGED
     change, interval = (wording.change if shown else wording.signed_change)(result.ratio, result.interval)
     if not change and result.verdict is Verdict.INCONCLUSIVE:
         change = "not measured"
@@ -137,20 +182,26 @@ def _timed(name: str, result: Case | Edit) -> Row:
     return Row(name, result.verdict, base, head, change, interval)
 
 
-def _row(case: Case) -> Row:
+def row_of(case: Case) -> Row:
     return structs.replace(
         _timed(case.name, case),
         blocks=case.blocks,
         marks=tuple(_marks(case)),
         cause=case.cause or "",
         output=_abridged(case.output or ""),
+        why=why.why(case),
+        warning=why.result(case.difference),
     )
 
 
 def _marks(case: Case) -> Iterable[str]:
     if case.accepted and case.verdict is Verdict.REGRESSION:
         consent = f"{wording.percent(case.accepted.up_to - 1)} that {case.accepted.by} accepted"
-        yield f"{'more than' if case.blocks else 'within'} the {consent}"
+        yield f"{'more than' if case.too_slow else 'within'} the {consent}"
+    if case.accepted and case.memory_blocks:
+        yield f"its memory was accepted by {case.accepted.by}"
+    if case.is_news and len(case.history) > 1:
+        yield f"history {sparkline(case.history[-_HISTORY:])}"
     if case.renamed_from:
         yield f"renamed from {case.renamed_from}"
     if case.dropped and case.verdict is not Verdict.REMOVED:
@@ -173,7 +224,7 @@ def _abridged(output: str) -> str:
 
 
 def _reproduce(report: Report) -> str:
-    news = report.having(Verdict.REGRESSION, Verdict.SPEEDUP, Verdict.INCONCLUSIVE)
+    news = [case for case in report.cases if case.is_news or case.verdict is Verdict.INCONCLUSIVE]
     cases = worst_first(news + _split(report.having(Verdict.FAILED))[0])
     if not cases:
         return ""

@@ -24,6 +24,13 @@ def time(seconds: float | None) -> str:
     return f"{rounded / size:g} {unit}"
 
 
+def size(number: float) -> str:
+    """Bytes, in which a MB is 1,024 KB."""
+    power = next((power for power in (3, 2, 1) if number >= 1000 * 1024 ** (power - 1)), 0)
+    scaled = number / 1024**power
+    return f"{scaled:,.{1 if power and scaled < 9.95 else 0}f} {('B', 'KB', 'MB', 'GB')[power]}"
+
+
 def change(ratio: float | None, interval: Interval | None) -> tuple[str, str]:
     """A ratio and its interval, such as "31% slower" and "(28 to 34)". Percentages are of base's time."""
     if ratio is None:

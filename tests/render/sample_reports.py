@@ -1,6 +1,25 @@
 """Reports with invented figures, one for each shape that a rendering has to handle."""
 
-from bot.records import Acceptance, Case, Edit, Environment, Method, Report, Revision, Verdict
+from bot.records import (
+    Acceptance,
+    Case,
+    Cause,
+    Difference,
+    Edit,
+    Environment,
+    Explanation,
+    Memory,
+    Method,
+    Operator,
+    Pair,
+    Reason,
+    Report,
+    Revision,
+    Source,
+    Timings,
+    Usage,
+    Verdict,
+)
 
 MACHINE = Environment("AMD EPYC 7763", "Linux x86_64", "3.12.8", "2.13.0", "glibc, steady")
 BASE = Revision("1a2b3c4" + "0" * 33, environment=MACHINE)
@@ -46,7 +65,41 @@ FAILURE = report(
 )
 UNFINISHED = report(*QUIET, timed("conv_C64", "inconclusive", 1.08, spread=0.1), Case("conv_C8", Verdict.INCONCLUSIVE))
 NOTHING = report(problems=("The build of head failed:\nops.cpp:3: error: expected ';'",))
+CLONE = Cause(Reason.ADDED, "aten::clone", "", "[256, 1024]", (0, 26e-6), Source("mylib/norm.py", 41, True))
+CAT = Cause(Reason.KERNEL, "aten::cat", seconds=(598e-6, 790e-6), source=Source("mylib/shape.py", 7))
+
+
+def because(*causes):
+    added = Operator("aten::clone", "float32[256, 1024]", None, Usage(1, 26e-6, 1e-6, 0, 1 << 20), CLONE.source)
+    return Explanation(causes, (added,), outside=(2e-6, 3e-6))
+
+
+def cat(size, dim, verdict=None):
+    verdict = verdict or ("regression" if dim == 2 else "unchanged")
+    fields = {"family": "cat", "parameters": {"M": str(size), "dim": str(dim)}}
+    if verdict == "regression":
+        return timed(f"cat_M{size}_dim{dim}", verdict, 1.2 + size / 1e4, explanation=because(CAT), **fields)
+    return timed(f"cat_M{size}_dim{dim}", verdict, 1.0, **fields)
+
+
+EXPLAINED = report(
+    timed(
+        "rms_norm_M256",
+        "regression",
+        1.31,
+        explanation=because(CLONE),
+        memory=Memory(1 << 20, 2 << 20, True),
+        history=(1, 1.01, 1.1, 1.2),
+    ),
+    *(cat(size, dim) for size in (8, 64, 512) for dim in (1, 2)),
+    timed(
+        "gelu_M8", "speedup", 0.5, explanation=because(), difference=Difference("result", "value", "1.5", "1.4", 0.3)
+    ),
+    timed("pad_M8", "unchanged", 1.0, explanation=because(CLONE), memory=Memory(0, 3 << 20, True)),
+    timed("topk_M8", "regression", 1.1, explanation=Explanation(problem="the budget ended")),
+)
 SAMPLES = {"clean": CLEAN, "mixed": MIXED, "failure": FAILURE, "unfinished": UNFINISHED, "nothing": NOTHING}
+SAMPLES["explained"] = EXPLAINED
 
 
 def many_regressions(number):
@@ -58,8 +111,19 @@ def saying(text):
     """A report with `text` in every field that the measured code can fill."""
     side = Revision(text, text, environment=Environment(text, text, text, text, text))
     marks = {"renamed_from": text, "accepted": Acceptance(text, 1.1), "edit": Edit(Verdict.SPEEDUP, 0.5)}
+    source, usage = Source(text, 1), Usage(1, 1, 1)
+    operators = (Operator(text, text, usage, usage, source),)
+    samples = (Pair(True, 1, Timings((1.0,), 1, 1), Timings((), 2, 1)),)
+    explained = {
+        "explanation": Explanation((Cause(Reason.DISPATCH, text, text, text, source=source),), operators, 1, (1, 1)),
+        "difference": Difference(text, "value", text, text),
+        "family": text,
+        "samples": samples,
+    }
     return report(
         timed(text, "regression", 1.3, **marks),
+        *(timed(f"{text}{n}", "speedup", 0.5, parameters={text: text}, **explained) for n in range(3)),
+        timed("other", "unchanged", 1, family=text, parameters={text: "other"}),
         *(Case(text, verdict, cause=text, output=text) for verdict in (Verdict.FAILED, Verdict.SKIPPED, Verdict.ADDED)),
         base=side,
         head=side,

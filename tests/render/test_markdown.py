@@ -106,7 +106,7 @@ def test_thousands_of_notes_fit():
 
 def test_a_projects_template_is_escaped_without_asking():
     template = "{{ headline }}\n\n{% for row in sections.changes.rows %}- {{ row.name }}\n{% endfor %}"
-    assert comment(saying("@octocat"), template=template).endswith("\n\n- `@octocat`\n")
+    assert comment(saying("@octocat"), template=template).endswith("\n\n- `@octocat`\n- `@octocat0`\n")
 
 
 def test_a_projects_template_can_extend_ours():

@@ -1,0 +1,38 @@
+"""Marks the source lines that a report blames, on the pull request's own diff."""
+
+import difflib
+from collections import defaultdict
+
+from bot.github import commits, runner
+from bot.records import Case, Report, Source, Verdict
+from bot.render import why, wording
+from bot.render.view import row_of, worst_first
+
+MOST = 10  # GitHub shows no more warnings from one step.
+
+
+def annotate_sources(report: Report, shown: str) -> None:
+    """`shown` is the commit whose files the reader sees."""
+    blamed: dict[Source, list[Case]] = defaultdict(list)
+    for case in worst_first(report.cases):
+        causes = case.explanation.causes if case.explanation and case.verdict is not Verdict.SPEEDUP else ()
+        if causes and causes[0].source:
+            blamed[causes[0].source].append(case)
+    for source in sorted(blamed, key=lambda source: not source.changed)[:MOST]:
+        worst, *others = blamed[source]
+        change = row_of(worst).change if worst.verdict is Verdict.REGRESSION else "using more memory"
+        more = f" This line also accounts for {wording.count(len(others), 'other benchmark')}." if others else ""
+        message = f"{worst.name} is {change}: {why.why(worst, most=1, places=False)}.{more}"
+        runner.annotate("warning", message, (source.file, _line_in(shown, report.head.commit, source)))
+
+
+def _line_in(shown: str, measured: str, source: Source) -> int:
+    """A test merge also has the base branch's new lines, which move the pull request's."""
+    merged, own = (commits.read(commit, source.file, from_root=True) for commit in (measured, shown))
+    if merged and own and merged != own:
+        for start, other, size in difflib.SequenceMatcher(
+            None, merged.splitlines(), own.splitlines()
+        ).get_matching_blocks():
+            if start < source.line <= start + size:
+                return source.line - start + other
+    return source.line

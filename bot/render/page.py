@@ -1,0 +1,90 @@
+"""The report as one HTML page that needs nothing else. Its script builds the page from data, and only ever as text."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from statistics import median
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from bot.records import Case, Operator, Report, Timings, Usage
+from bot.render import why, wording
+from bot.render.findings import findings, scope
+from bot.render.view import row_of, view, worst_first
+
+
+def page(report: Report) -> str:
+    groups = findings(report)
+    group_of = {name: index for index, finding in enumerate(groups) for name in finding.cases}
+    cases = sorted(worst_first(report.cases), key=lambda case: not (case.blocks or case.is_news))
+    data = {
+        "threshold": report.method.threshold,
+        "findings": [scope(finding) for finding in groups],
+        "cases": [_case(case) | {"finding": group_of.get(case.name)} for case in cases],
+    }
+    style, script = (
+        (files("bot.render") / "templates" / name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
+    )
+    environment = Environment(loader=PackageLoader("bot.render"), autoescape=True, undefined=StrictUndefined)
+    return environment.get_template("page.html.j2").render(
+        view=view(report),
+        level=wording.percent(report.method.interval_level),
+        policy=f"default-src 'none'; base-uri 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
+        style=Markup(style),
+        script=Markup(script),
+        data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),  # Nothing in it can end its element.
+    )
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _case(case: Case) -> dict[str, Any]:
+    def seconds(timings: Timings) -> float:
+        nanoseconds = timings.mean if case.statistic == "mean" or not timings.blocks else median(timings.blocks)
+        return float(f"{nanoseconds / 1e9:.5g}")
+
+    explanation, memory = case.explanation, case.memory
+    peaks = (memory.base, memory.head) if memory else (None, None)
+    edit = case.edit and " ".join(wording.signed_change(case.edit.ratio, case.edit.interval)).strip()
+    row = row_of(case)
+    return msgspec.structs.asdict(row) | {
+        "emphasised": row.emphasised,
+        "ratio": case.ratio,
+        "range": case.interval,
+        "seconds": [case.base_seconds, case.head_seconds],
+        "peak": peaks[1],
+        "peaks": ["" if peak is None else wording.size(peak) for peak in peaks],
+        "grew": case.memory_grew,
+        "random": case.random,
+        "edit": edit,
+        "causes": why.causes(case),
+        "pairs": [[seconds(pair.base), seconds(pair.head)] for pair in case.samples],
+        "history": case.history,
+        "operators": [_operator(operator) for operator in explanation.operators] if explanation else [],
+        "omitted": explanation.omitted if explanation else 0,
+        "outside": explanation and explanation.outside and _both(*map(wording.time, explanation.outside)),
+    }
+
+
+def _operator(operator: Operator) -> dict[str, Any]:
+    def cells(usage: Usage) -> list[str]:
+        times = map(wording.time, (usage.seconds, usage.self_seconds))
+        return [f"{usage.calls:.4g}", *times, f"{usage.flops:,.0f}", wording.size(usage.allocated)]
+
+    sides = [cells(usage) for usage in (operator.base, operator.head) if usage]
+    return {
+        "name": operator.name,
+        "inputs": operator.inputs,
+        "side": "" if operator.base and operator.head else "added" if operator.head else "removed",
+        "source": f"{operator.source.file}:{operator.source.line}" if operator.source else "",
+        "cells": [_both(*column) for column in zip(*sides, strict=True)],
+    }
+
+
+def _both(*texts: str) -> str:
+    return " → ".join(dict.fromkeys(texts))

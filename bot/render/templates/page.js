@@ -1,0 +1,296 @@
+"use strict";
+
+const PAGE_ROWS = 200;
+const { threshold, findings, cases } = JSON.parse(document.getElementById("data").textContent);
+const state = { search: "", kind: null, sort: null, descending: false, rows: PAGE_ROWS };
+const opened = new Set();
+const unfolded = new Set();
+
+const find = (selector) => document.querySelector(selector);
+
+// Strings become text nodes, so nothing from a report is ever parsed as markup.
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const child of children.flat()) if (child) node.append(child);
+  return node;
+}
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+function button(attributes, label, act) {
+  const node = html("button", attributes, label);
+  node.onclick = (event) => {
+    event.stopPropagation();
+    act();
+  };
+  return node;
+}
+
+function toggle(set, item, key) {
+  if (!set.delete(item)) set.add(item);
+  drawTable();
+  find(`[data-key="${key}"]`)?.focus({ preventScroll: true });
+}
+
+// Plots
+
+const extent = (values) => values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
+const rounded = (value) => String(Number(value.toPrecision(3)));
+const times = (ratio) => `${rounded(ratio)}×`;
+
+function duration(seconds) {
+  const [size, unit] = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]].find(([size]) => seconds >= size) ?? [1e-9, "ns"];
+  return `${rounded(seconds / size)} ${unit}`;
+}
+
+function evenTicks(values) {
+  const [low, high] = extent(values);
+  return [low, (low + high) / 2, high];
+}
+
+// Stretched near 1, so that a change of 5% still shows beside one of 20 times.
+const stretched = (ratio) => Math.asinh(Math.log(ratio) / 0.1);
+
+// An empty plot with `count` columns, and the functions that place things in it.
+function plot({ width, height, count, values, ticks, label, scale = (value) => value, title }) {
+  const left = 56;
+  const [low, high] = extent(values).map(scale);
+  const step = (width - left) / count;
+  const x = (index) => (left + (index + 0.5) * step).toFixed(1);
+  const y = (value) => (height - 8 - (high > low ? (scale(value) - low) / (high - low) : 0.5) * (height - 16)).toFixed(1);
+  const node = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title });
+  const taken = [];
+  for (const tick of ticks) {
+    const at = Number(y(tick));
+    if (at < 0 || at > height || taken.some((other) => Math.abs(other - at) < 16)) continue;
+    taken.push(at);
+    node.append(
+      svg("path", { class: "grid", d: `M${left} ${at}H${width}` }),
+      svg("text", { x: left - 6, y: at + 4, "text-anchor": "end" }, label(tick)),
+    );
+  }
+  const stroke = (kind, size, pieces) => node.append(svg("path", { class: kind, "stroke-width": size, d: pieces.join("") }));
+  const dot = (index, value) => `M${x(index)} ${y(value)}h0`;
+  return { node, left, step, x, y, stroke, dot };
+}
+
+// A speedup that changed the result is not drawn as good news.
+const colour = (one) => (one.warning && !one.blocks ? "warning" : one.verdict);
+
+function drawOverview(shown) {
+  const timed = shown.filter((one) => one.ratio).sort((a, b) => b.ratio - a.ratio);
+  find("#overview").replaceChildren();
+  find("#legend").hidden = !timed.length;
+  if (!timed.length) return;
+  const width = Math.max(320, find("#overview").clientWidth);
+  const margin = 1 + 2 * threshold;
+  const { node, left, step, x, y, stroke, dot } = plot({
+    width,
+    height: 210,
+    count: timed.length,
+    values: [margin, 1 / margin, ...timed.flatMap((one) => [one.ratio, ...(one.range ?? [])])],
+    ticks: [1, ...[2, 1.25, 1.1, 10, 100, 5, 1.5, 1.05].flatMap((tick) => [tick, 1 / tick])],
+    label: times,
+    scale: stretched,
+    title: "Each benchmark's ratio, with its interval",
+  });
+  const top = y(1 + threshold);
+  node.append(svg("rect", { class: "band", x: left, width: width - left, y: top, height: y(1 / (1 + threshold)) - top }));
+  for (const kind of ["unchanged", "inconclusive", "speedup", "warning", "regression"]) {
+    const own = [...timed.entries()].filter(([, one]) => colour(one) === kind);
+    const bars = own.filter(([, one]) => one.range).map(([at, { range }]) => `M${x(at)} ${y(range[0])}V${y(range[1])}`);
+    stroke(`${kind} faint`, Math.min(2, step), bars);
+    stroke(kind, Math.min(6, Math.max(kind === "unchanged" ? 2 : 4, step)), own.map(([at, one]) => dot(at, one.ratio)));
+  }
+  const tip = node.appendChild(svg("title"));
+  const under = (event) => timed[Math.floor((event.clientX - node.getBoundingClientRect().left - left) / step)];
+  node.onmousemove = (event) => {
+    const one = under(event);
+    tip.textContent = one ? `${one.name}: ${one.change} ${one.interval}` : "";
+  };
+  node.onclick = (event) => under(event) && reveal(under(event));
+  find("#overview").append(node);
+}
+
+function samplesChart({ pairs }) {
+  const values = pairs.flat();
+  const frame = { width: 520, height: 90, count: pairs.length, values, ticks: evenTicks(values), label: duration };
+  const { node, x, y, stroke, dot } = plot({ ...frame, title: "Time a call, in each pair of processes" });
+  stroke("dim faint", 1, pairs.map(([base, head], at) => `M${x(at)} ${y(base)}V${y(head)}`));
+  ["dim", "head"].forEach((kind, side) => stroke(kind, 5, pairs.map((pair, at) => dot(at, pair[side]))));
+  const key = [html("span", { class: "dim" }, "● base"), " and ", html("span", { class: "head" }, "● head")];
+  return html("div", { class: "samples" }, html("h2", {}, `Samples: ${pairs.length} pairs of `, key), node);
+}
+
+function historyChart({ history }) {
+  const values = [...history, 1 + threshold, 1 / (1 + threshold)];
+  const frame = { width: 520, height: 90, count: history.length, values, ticks: [1, ...evenTicks(values)], label: times };
+  const { node, x, y, stroke, dot } = plot({ ...frame, title: "Ratio to the oldest baseline" });
+  stroke("head faint", 1.5, history.map((ratio, at) => `${at ? "L" : "M"}${x(at)} ${y(ratio)}`));
+  stroke("head", 5, history.map((ratio, at) => dot(at, ratio)));
+  return html("div", { class: "history" }, html("h2", {}, "History: each baseline over the oldest"), node);
+}
+
+// The table
+
+function operatorTable(one) {
+  const number = (text) => html("td", { class: "number" }, text);
+  const rows = one.operators.map(({ name, inputs, side, source, cells }) =>
+    html(
+      "tr",
+      {},
+      html("td", { class: side && `${side}-operator` }, html("code", {}, { added: "+ ", removed: "− " }[side], name)),
+      html("td", {}, html("code", { class: "dim" }, inputs)),
+      cells.map(number),
+      html("td", {}, html("code", { class: "dim" }, source)),
+    ),
+  );
+  const figures = ["Calls", "Time", "Self time", "FLOPs", "Allocated"].map((title) => html("th", { class: "number" }, title));
+  return [
+    html("h2", {}, "Operators in one call, under the profiler (base → head)"),
+    html(
+      "table",
+      { class: "operators" },
+      html("tr", {}, html("th", {}, "Operator"), html("th", {}, "Inputs"), figures, html("th", {}, "Line")),
+      rows,
+    ),
+    html("p", { class: "dim" }, `Outside any operator: ${one.outside}.`, one.omitted && ` ${one.omitted} more rows differ less.`),
+  ];
+}
+
+function detail(one) {
+  const remarks = [
+    ...one.causes.slice(2).map((cause) => `Also: ${cause}.`),
+    one.edit && `Head's edit of this benchmark changed its time by ${one.edit}.`,
+    one.random && "Its result is random, so it was not compared.",
+  ];
+  const charts = [one.pairs.length && samplesChart(one), one.history.length > 1 && historyChart(one)];
+  const cell = html(
+    "td",
+    { colspan: 6 },
+    remarks.map((remark) => remark && html("p", {}, remark)),
+    one.output && html("pre", {}, one.output),
+    html("div", { class: "charts" }, charts),
+    one.outside && operatorTable(one),
+  );
+  return html("tr", { class: "detail" }, cell.textContent ? cell : html("td", { colspan: 6 }, html("p", {}, "No samples.")));
+}
+
+function row(one, role) {
+  const open = () => toggle(opened, one, one.index);
+  const { finding } = one;
+  const key = `finding${finding}`;
+  const fold = { class: "fold", "data-key": key, "aria-expanded": unfolded.has(finding) };
+  const node = html(
+    "tr",
+    { class: `case ${role}` },
+    html(
+      "td",
+      {},
+      button({ class: "name", "data-key": one.index, "aria-expanded": opened.has(one) }, one.name, open),
+      role === "leader" && button(fold, `Stands for ${findings[finding]}`, () => toggle(unfolded, finding, key)),
+      one.marks.map((mark) => html("div", { class: "dim" }, mark)),
+    ),
+    html("td", { class: "number" }, one.base),
+    html("td", { class: "number" }, one.head),
+    html(
+      "td",
+      { class: "change" },
+      html(one.emphasised ? "b" : "span", { class: colour(one) }, one.change || one.verdict),
+      html("span", { class: "dim" }, ` ${one.interval}`),
+    ),
+    html("td", { class: `number ${one.grew ? "warning" : "dim"}` }, [...new Set(one.peaks)].filter(Boolean).join(" → ")),
+    html("td", {}, one.warning && html("div", { class: "warning" }, one.warning), one.cause || one.why),
+  );
+  node.onclick = () => getSelection().isCollapsed && open();
+  return opened.has(one) ? [node, detail(one)] : [node];
+}
+
+const KINDS = {
+  ...Object.fromEntries(
+    ["failed", "regression", "speedup", "inconclusive", "added", "removed", "skipped", "unchanged"].map((verdict) => [
+      verdict,
+      (one) => one.verdict === verdict,
+    ]),
+  ),
+  "more memory": (one) => one.grew,
+  "changed result": (one) => one.warning,
+};
+const SORT_KEYS = { base: (one) => one.seconds[0], head: (one) => one.seconds[1] };
+const collator = new Intl.Collator("en", { numeric: true });
+
+function matching() {
+  return cases.filter((one) => one.text.includes(state.search) && (!state.kind || KINDS[state.kind](one)));
+}
+
+// Findings are folded only in the report's own order, with nothing filtered out.
+function listed() {
+  const shown = matching();
+  if (state.sort) {
+    const key = SORT_KEYS[state.sort] ?? ((one) => one[state.sort]);
+    const lacks = (one) => key(one) === null || key(one) === "";
+    const order = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
+    shown.sort((a, b) => lacks(a) - lacks(b) || (state.descending ? -1 : 1) * order(key(a), key(b)));
+  }
+  if (state.sort || shown.length < cases.length) return shown.map((one) => [one, ""]);
+  const members = findings.map(() => []);
+  for (const one of shown) members[one.finding]?.push(one);
+  return shown.flatMap((one) => {
+    if (one.finding === null) return [[one, ""]];
+    const group = members[one.finding];
+    if (one !== group[0]) return [];
+    return [[one, "leader"], ...(unfolded.has(one.finding) ? group.slice(1).map((other) => [other, "member"]) : [])];
+  });
+}
+
+function drawTable() {
+  const rows = listed();
+  const drawn = rows.slice(0, state.rows);
+  find("#cases > tbody").replaceChildren(...drawn.flatMap(([one, role]) => row(one, role)));
+  find("#count").textContent = `${drawn.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
+  find("#more").hidden = drawn.length === rows.length;
+}
+
+function reveal(one) {
+  opened.add(one);
+  unfolded.add(one.finding);
+  state.rows = Math.max(state.rows, listed().findIndex(([other]) => other === one) + 1);
+  drawTable();
+  find(`[data-key="${one.index}"]`).scrollIntoView({ block: "center" });
+}
+
+function update(changes) {
+  Object.assign(state, { rows: PAGE_ROWS }, changes);
+  for (const chip of find("#kinds").children) chip.setAttribute("aria-pressed", chip.dataset.kind === state.kind);
+  for (const { dataset, parentNode } of document.querySelectorAll("[data-sort]")) {
+    const direction = state.descending ? "descending" : "ascending";
+    parentNode.setAttribute("aria-sort", dataset.sort === state.sort ? direction : "none");
+  }
+  drawOverview(matching());
+  drawTable();
+}
+
+cases.forEach((one, index) => {
+  Object.assign(one, { index, text: [one.name, one.why, one.warning, one.cause].join("\n").toLowerCase() });
+});
+for (const [kind, holds] of Object.entries(KINDS)) {
+  const count = cases.filter(holds).length;
+  const attributes = { class: `chip ${kind.includes(" ") ? "warning" : kind}`, "data-kind": kind };
+  const choose = () => update({ kind: state.kind === kind ? null : kind });
+  if (count) find("#kinds").append(button(attributes, `${kind} ${count.toLocaleString("en")}`, choose));
+}
+for (const header of document.querySelectorAll("[data-sort]")) {
+  const { sort } = header.dataset;
+  const first = sort !== "name" && sort !== "why"; // Figures start with the largest.
+  // A third click goes back to the report's own order.
+  header.onclick = () => {
+    if (state.sort !== sort) update({ sort, descending: first });
+    else update(state.descending === first ? { descending: !first } : { sort: null });
+  };
+}
+find("#search").oninput = (event) => update({ search: event.target.value.trim().toLowerCase() });
+find("#more").onclick = () => update({ rows: state.rows * 5 });
+addEventListener("resize", () => drawOverview(matching()));
+if (cases[0]?.outside) opened.add(cases[0]);
+update({});

@@ -1,0 +1,81 @@
+"""Causes, memory and changed results in words. Names stand apart, so that Markdown can mark them as code."""
+
+from bot.records import FLAGGED, Case, Cause, Difference, Memory, Reason, Source
+from bot.render import wording
+
+UNACCOUNTED = "nothing in the profiles accounts for it"
+
+_PHRASES = {
+    Reason.REPLACED: "{head} in place of {base}",
+    Reason.LOOP: "{head} in place of {base}",
+    Reason.CALLS: "{head} calls of {subject}, was {base}",
+    Reason.DTYPE: "{subject} in {head}, was {base}",
+    Reason.SHAPE: "{subject} on {head}, was {base}",
+    Reason.LAYOUT: "{subject} gets {head} input, was {base}",
+    Reason.ARGUMENT: "{subject} is passed {head}, was {base}",
+    Reason.AUTOGRAD: "autograd records {head} operations, was {base}",
+    Reason.GRAPH_BREAK: "graph breaks: {head}, was {base} ({subject})",
+    Reason.RECOMPILE: "recompiles: {head}, was {base} ({subject})",
+    Reason.SYNCHRONISATION: "waits for the GPU: {head}, was {base}, in {subject}",
+    Reason.TRANSFER: "copies between devices: {head}, was {base}, in {subject}",
+}
+
+
+def why(case: Case, most: int = 2, places: bool = True) -> str:
+    """The short account: the first causes, and memory that grew."""
+    parts = causes(case, places)[:most]
+    if case.memory and case.memory.grew:
+        parts.append(growth(case.memory))
+    return "; ".join(parts)
+
+
+def causes(case: Case, places: bool = True) -> list[str]:
+    explanation = case.explanation
+    if explanation is None:
+        return []
+    if explanation.problem:
+        return [f"not profiled: {explanation.problem}"]
+    if not explanation.causes and case.verdict in FLAGGED:
+        return [UNACCOUNTED]
+    return [phrase(cause) + _place(cause.source if places else None) for cause in explanation.causes]
+
+
+def phrase(cause: Cause) -> str:
+    subject, base, head = cause.subject, cause.base, cause.head
+    before, after = cause.seconds or (0, 0)
+    times = f"from {wording.time(before)} to {wording.time(after)}"
+    match cause.reason:
+        case Reason.ADDED:
+            return f"new {subject}" + (head and f" on {head}")
+        case Reason.REMOVED:
+            return subject + (base and f" on {base}") + " is gone"
+        case Reason.INTERMEDIATE:
+            return f"{'smaller' if after < before else 'larger'} intermediate: {subject} on {head}, was {base}"
+        case Reason.DISPATCH:
+            inside = f"runs {head}" + (base and f" in place of {base}") if head else f"no longer runs {base}"
+            return f"{subject} {inside}"
+        case Reason.KERNEL:
+            return f"{subject} itself went {times}"
+        case Reason.PYTHON:
+            where = f"in {subject}()" if subject else "outside the operators"
+            return f"Python time {times}, {where}" + ((base or head) and f" calling {base or head}()")
+    return _PHRASES[cause.reason].format(subject=subject, base=base, head=head)
+
+
+def _place(source: Source | None) -> str:
+    return f", at {source.file}:{source.line}" if source else ""
+
+
+def growth(memory: Memory) -> str:
+    return f"peak memory +{wording.size(memory.head - (memory.base or 0))}"
+
+
+def result(difference: Difference | None) -> str:
+    if difference is None:
+        return ""
+    part, base, head = difference.part, difference.base, difference.head
+    part = f"Changed {part}" if part.startswith("result") else f"Changed result ({part})"
+    if difference.aspect == "value":
+        share = f"{difference.share * 100:.3g}%" if difference.share >= 0.001 else "under 0.1%"
+        return f"{part}: {share} of values differ, at worst {head} for {base}"
+    return f"{part}: {'now' if difference.aspect == 'structure' else difference.aspect} {head}, was {base}"

@@ -1,0 +1,109 @@
+"""The HTML page, in a real browser."""
+
+import pytest
+from browser import CHROMIUM, chromium
+from click.testing import CliRunner
+from sample_reports import EXPLAINED, HOSTILE, SAMPLES, report, saying, timed
+
+from bot.cli.report import command
+from bot.records import Pair, Timings, encode_report
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium (apt-get install chromium)")
+
+MARKUP = [
+    "</script><script>window.ran = 1</script>",
+    "<!--<script>",
+    "\"'><img src=x onerror='window.ran = 1'></title></style>",
+    "__proto__",
+]
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("chromium")) as tab:
+        yield tab
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    """Opens a report's page. Whatever the test does there, the page must raise nothing and fetch nothing."""
+    saved, page = tmp_path / "report.json", tmp_path / "report.html"
+
+    def show(report, **options):
+        saved.write_bytes(encode_report(report))
+        assert CliRunner().invoke(command, [str(saved), "--html", str(page)]).exit_code == report.status
+        tab.open(page, **options)
+
+    yield show
+    assert not tab.seen("Runtime.exceptionThrown", "Log.entryAdded")
+    assert {event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")} == {page.as_uri()}
+
+
+def open_every_row(tab):
+    for selector in (".fold", ".name"):
+        tab.value(f"for (let one; (one = document.querySelector('{selector}[aria-expanded=false]')); ) one.click()")
+
+
+def points(tab):
+    return tab.value(
+        "[...document.querySelectorAll('#overview path')].map((p) => p.getAttribute('d')).join().split('h0').length - 1"
+    )
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_every_case_has_a_row_that_opens(tab, show, name):
+    show(SAMPLES[name])
+    open_every_row(tab)
+    assert sorted(tab.texts(".name")) == sorted(case.name for case in SAMPLES[name].cases)
+    assert len(tab.texts(".detail")) == len(SAMPLES[name].cases)
+
+
+@pytest.mark.parametrize("text", [*MARKUP, "".join(HOSTILE)], ids=range(5))
+def test_users_text_stays_text(tab, show, text):
+    show(saying(text))
+    open_every_row(tab)
+    assert text in tab.texts(".name")
+    assert text in tab.texts(".operators code")
+    assert tab.value("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+
+
+def test_a_finding_is_folded_under_its_largest_change(tab, show):
+    show(EXPLAINED)
+    assert tab.texts(".fold") == ["Stands for 3 of 6 cases of cat, only dim=2"]
+    assert "cat_M8_dim2" not in tab.texts(".name")
+    tab.click(".fold")
+    assert tab.texts(".leader .name, .member .name") == ["cat_M512_dim2", "cat_M64_dim2", "cat_M8_dim2"]
+
+
+def test_the_worst_case_opens_with_its_operators_and_history(tab, show):
+    show(EXPLAINED)
+    assert tab.texts(".operators .added-operator") == ["+ aten::clone"]
+    assert len(tab.texts(".history svg")) == 1
+
+
+def test_light_and_dark(tab, show):
+    backgrounds = []
+    for scheme in ("light", "dark"):
+        show(EXPLAINED, scheme=scheme)
+        backgrounds.append(tab.value("getComputedStyle(document.body).backgroundColor"))
+    assert backgrounds == ["rgb(255, 255, 255)", "rgb(16, 20, 25)"]
+
+
+def test_5000_cases_are_plotted_sorted_and_filtered(tab, show):
+    samples = (Pair(True, 1, Timings((1e3,), 1e3, 1), Timings((2e3,), 2e3, 1)),) * 8
+    verdicts = ["speedup"] * 1000 + ["unchanged"] * 4000
+    show(report(*(timed(f"op{n}", one, 0.5 + n / 1e4, samples=samples) for n, one in enumerate(verdicts))))
+    assert (points(tab), tab.texts("#count")) == (5000, ["200 of 5,000 rows"])
+    tab.click("[data-sort=ratio]")
+    assert tab.texts(".name")[:2] == ["op4999", "op4998"]
+    tab.click("[data-kind=speedup]")
+    tab.click("#more")
+    assert (points(tab), tab.texts(".name")[0], tab.texts("#count")) == (1000, "op999", ["1,000 of 1,000 rows"])
+    tab.type("#search", " OP99")
+    assert tab.texts(".name") == [f"op{n}" for n in (*range(999, 989, -1), 99)]
+    tab.value(
+        "const figure = document.querySelector('#overview svg'), clientX = figure.getBoundingClientRect().right - 5"
+    )
+    tab.value("figure.dispatchEvent(new MouseEvent('click', {clientX}))")
+    assert tab.texts(".name[aria-expanded=true]") == ["op99"]
+    assert tab.texts(".samples h2")[0].startswith("Samples: 8 pairs")
