@@ -9,7 +9,7 @@ inputs:
     description: >-
       `compare` measures and keeps the report as an artifact. `publish` posts that artifact, from a workflow_run or
       issue_comment workflow. `both` measures and posts in one job. `select` only applies `label` and `paths`.
-      `install` only installs the bot, for steps of your own.
+      `merge` makes one report of the shards' and keeps it as `compare` does. `install` only installs the bot, for steps of your own.
     default: both
   name:
     description: Tells several checks apart, such as `cpu` and `gpu`. Each keeps its own comment and status.
@@ -28,6 +28,9 @@ inputs:
     default: ""
   arguments:
     description: Further flags for `bot compare`, such as `--device cuda`.
+    default: ""
+  shard:
+    description: For `compare`, this job's part of the suite, such as `1/3`. A later job has to `merge` the parts.
     default: ""
   label:
     description: Measure only pull requests that have this label. The others pass as not measured.
@@ -75,11 +78,13 @@ runs:
       shell: bash
       env:
         MODE: ${{ inputs.mode }}
+        SHARD: ${{ inputs.shard }}
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        case "$MODE" in
-          both | compare | publish | select | install) ;;
-          *) echo "::error title=opbench::mode must be both, compare, publish, select or install." && exit 2 ;;
+        case "$MODE${SHARD:+ of a shard}" in
+          both | compare | merge | publish | select | install | "compare of a shard" | "select of a shard") ;;
+          *shard) echo "::error title=opbench::A shard needs mode: compare." && exit 2 ;;
+          *) echo "::error title=opbench::mode must be both, compare, merge, publish, select or install." && exit 2 ;;
         esac
         home="$RUNNER_TEMP/opbench-bot"
         bot="$home/bin/bot"
@@ -100,11 +105,25 @@ runs:
         OPBENCH_NAME: ${{ inputs.name }}
         OPBENCH_LABEL: ${{ inputs.label }}
         OPBENCH_PATHS: ${{ inputs.paths }}
+        OPBENCH_SHARD: ${{ inputs.shard }}
       run: |
-        "$BOT" action select --name="$OPBENCH_NAME" --label="$OPBENCH_LABEL" --paths="$OPBENCH_PATHS"
+        "$BOT" action select --name="$OPBENCH_NAME" --label="$OPBENCH_LABEL" --paths="$OPBENCH_PATHS" \
+          --shard="$OPBENCH_SHARD"
 
-    - name: Compare
-      if: inputs.mode != 'select' && steps.select.outputs.head
+    # The bot checks each build against its inputs, so the latest cache will do, and a failure here costs only time.
+    - id: restore
+      name: Restore the builds
+      if: (inputs.mode == 'both' || inputs.mode == 'compare') && steps.select.outputs.head
+      continue-on-error: true
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/opbench-cache
+        key: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-
+        restore-keys: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-
+
+    - id: compare
+      name: Compare
+      if: (inputs.mode == 'both' || inputs.mode == 'compare') && steps.select.outputs.head
       shell: bash
       env:
         BOT: ${{ steps.install.outputs.bot }}
@@ -116,14 +135,42 @@ runs:
         OPBENCH_THRESHOLD: ${{ inputs.threshold }}
         OPBENCH_BUDGET: ${{ inputs.budget }}
         OPBENCH_ARGUMENTS: ${{ inputs.arguments }}
+        OPBENCH_SHARD: ${{ inputs.shard }}
+        OPBENCH_CACHE: ${{ runner.temp }}/opbench-cache
       run: |
         "$BOT" action measure "$OPBENCH_BASE" "$OPBENCH_HEAD" --folder="$OPBENCH_FOLDER" \
           --python="$OPBENCH_PYTHON" --suite="$OPBENCH_SUITE" --threshold="$OPBENCH_THRESHOLD" \
-          --budget="$OPBENCH_BUDGET" --arguments="$OPBENCH_ARGUMENTS"
+          --budget="$OPBENCH_BUDGET" --shard="$OPBENCH_SHARD" --arguments="$OPBENCH_ARGUMENTS"
+
+    - name: Keep the builds
+      if: steps.compare.outputs.builds
+      continue-on-error: true
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/opbench-cache
+        key: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-${{ steps.compare.outputs.builds }}
+
+    # If this fails, the next step reports the shards as missing.
+    - name: Fetch the shards
+      if: inputs.mode == 'merge' && steps.select.outputs.head
+      continue-on-error: true
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: ${{ steps.select.outputs.artifact }}.shard*
+        path: ${{ steps.select.outputs.folder }}.shards
+
+    - name: Merge the shards
+      if: inputs.mode == 'merge' && steps.select.outputs.head
+      shell: bash
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        OPBENCH_FOLDER: ${{ steps.select.outputs.folder }}
+      run: |
+        "$BOT" action merge "$OPBENCH_FOLDER.shards" --folder="$OPBENCH_FOLDER"
 
     # Enterprise Server refuses this version, which must not cost the verdict.
     - name: Keep the report
-      if: inputs.mode == 'both' || inputs.mode == 'compare' || steps.select.outputs.verdict == 'skipped'
+      if: steps.select.outputs.verdict == 'skipped' || (inputs.mode != 'select' && steps.select.outputs.report)
       continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
@@ -133,7 +180,7 @@ runs:
 
     - id: conclude
       name: Write the summary
-      if: inputs.mode == 'compare' && steps.select.outputs.report
+      if: (inputs.mode == 'merge' || (inputs.mode == 'compare' && !inputs.shard)) && steps.select.outputs.report
       shell: bash
       env:
         BOT: ${{ steps.install.outputs.bot }}

@@ -18,15 +18,17 @@ def command() -> None:
 @click.option("--name", default="")
 @click.option("--label", default="")
 @click.option("--paths", default="")
-def select(name: str, label: str, paths: str) -> None:
+@click.option("--shard", default="")
+def select(name: str, label: str, paths: str, shard: str) -> None:
     """Choose the commits to compare, if this event is to be measured."""
     from bot.github import job
     from bot.github.check import Check
     from bot.github.event import current_event
+    from bot.suite.shards import read_shard
 
     event, check = current_event(), Check(name.strip())
     folder = Path(tempfile.mkdtemp(prefix="opbench-", dir=os.environ.get("RUNNER_TEMP")))
-    job.select(event, check, folder, label.strip(), _items(paths))
+    job.select(event, check, folder, label.strip(), _items(paths), read_shard(shard) if shard.strip() else None)
 
 
 @command.command()
@@ -37,6 +39,7 @@ def select(name: str, label: str, paths: str) -> None:
 @click.option("--threshold", default="")
 @click.option("--budget", default="")
 @click.option("--python", default="")
+@click.option("--shard", default="")
 @click.option("--arguments", default="")
 def measure(base: str, head: str, folder: Path, suite: str, arguments: str, **flags: str) -> None:
     """Compare, and leave a report even if that fails. An empty input leaves the project's setting in force."""
@@ -46,6 +49,17 @@ def measure(base: str, head: str, folder: Path, suite: str, arguments: str, **fl
     given = [f"--{flag}={value.strip()}" for flag, value in flags.items() if value.strip()]
     suites = [f"--suite={path}" for path in _items(suite)]
     job.measure(current_event(), folder, [base, head, *suites, *given], arguments)
+
+
+@command.command()
+@click.argument("shards", type=Path)
+@click.option("--folder", required=True, type=Path)
+def merge(shards: Path, folder: Path) -> None:
+    """Make one report of those below SHARDS, and leave a report even if that fails."""
+    from bot.github import job
+    from bot.github.event import current_event
+
+    job.merge(current_event(), shards, folder)
 
 
 @command.command()

@@ -12,8 +12,9 @@ from bot.errors import UserError
 @click.option("--label", help="Measure only pull requests that have this label.")
 @click.option("--path", "paths", multiple=True, metavar="GLOB", help="Measure only changes to these paths. Repeatable.")
 @click.option("--package", help="The package that the starter suite calls, where there are several.")
+@click.option("--shards", type=click.IntRange(1, 256), default=1, metavar="N", help="Split the suite over N jobs.")
 @click.option("--action", metavar="OWNER/REPO@REF", help="The Action to use. [default: where this bot came from]")
-def command(label: str | None, paths: tuple[str, ...], package: str | None, action: str | None) -> None:
+def command(label: str | None, paths: tuple[str, ...], package: str | None, shards: int, action: str | None) -> None:
     """Write the workflows, the settings and a starter suite. Nothing is overwritten."""
     from bot import scaffold
     from bot.scaffold.origin import UNKNOWN_REPOSITORY, own_action
@@ -26,7 +27,7 @@ def command(label: str | None, paths: tuple[str, ...], package: str | None, acti
 
     root = Repository.find(Path.cwd()).root
     globs = [path.strip().replace("\\", "/") for path in paths if path.strip()]
-    additions = scaffold.plan(root, scaffold.Choices(action or own_action(), package, label, globs))
+    additions = scaffold.plan(root, scaffold.Choices(action or own_action(), package, label, globs, shards))
     for addition in additions:
         verb = "Kept" if addition.text is None else "Added to" if (root / addition.path).exists() else "Wrote"
         scaffold.write(root, addition)

@@ -16,17 +16,20 @@ from bot.github import commits, runner
 from bot.github.annotations import annotate_sources
 from bot.github.check import PAGE_FILE, REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
 from bot.github.event import Event
-from bot.records import encode_report, read_report
+from bot.records import Shard, encode_report, read_report
 from bot.settings import DATA_BRANCH
+from bot.sides import build_cache
 from bot.sides.untrusted import untrusted_environment
+from bot.suite import shards
 
 _ERROR_LINES = 60
 
 
-def select(event: Event, check: Check, folder: Path, label: str, paths: Sequence[str]) -> None:
+def select(event: Event, check: Check, folder: Path, label: str, paths: Sequence[str], shard: Shard | None) -> None:
     """Output the commits to measure, or else leave in `folder` the reason that there are none."""
     pull = event.payload.pull_request
-    runner.set_outputs(artifact=check.artifact(pull.number if pull else None), folder=folder)
+    artifact = check.artifact(pull.number if pull else None) + (f".shard{shard.index}" if shard else "")
+    runner.set_outputs(artifact=artifact, folder=folder)
     try:
         if label and not (pull and label.lower() in (each.name.lower() for each in pull.labels)):
             _skip(folder, f"The pull request does not have the label {label}.")
@@ -53,6 +56,7 @@ def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) 
     report, page = folder / REPORT_FILE, folder / PAGE_FILE
     # -P keeps the working directory, which holds the pull request's code, off the import path.
     command = [sys.executable, "-P", "-m", "bot", "compare", "--html", str(page), *arguments, "--json", str(report)]
+    builds = build_cache.state()
     last_lines: deque[str] = deque(maxlen=_ERROR_LINES)
     with (
         runner.commands_ignored(),
@@ -68,6 +72,8 @@ def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) 
         for line in process.stdout or ():
             click.echo(line, nl=False)
             last_lines.append(line)
+    if build_cache.state() != builds:
+        runner.set_outputs(builds=build_cache.state())
     if report.exists():
         with contextlib.suppress(UserError):  # The step that posts it says what is wrong with it.
             annotate_sources(read_report(report), event.head)
@@ -76,6 +82,16 @@ def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) 
         said = re.search(r"^error: (.*)", ending, re.MULTILINE | re.DOTALL)
         reason = said[1] if said else f"The comparison ended with status {process.returncode}.\n{ending}"
         _give_up(folder, reason.strip(), event.head)
+
+
+def merge(event: Event, parts: Path, folder: Path) -> None:
+    try:
+        if not (files := sorted(parts.rglob(REPORT_FILE))):
+            raise UserError("No shard left a report. The logs of their jobs say why.")
+        report = shards.merge([(file.parent.name, read_report(file)) for file in files])
+        (folder / REPORT_FILE).write_bytes(encode_report(report))
+    except UserError as error:
+        _give_up(folder, str(error), event.head)
 
 
 def _skip(folder: Path, reason: str) -> None:

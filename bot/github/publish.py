@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from bot.errors import UserError
 from bot.github import runner
 from bot.github.acceptance import with_acceptances
@@ -66,6 +68,9 @@ class _Publication:
         self._venue = Venue(check.name, result.link, pull_request=result.number is not None)
         # No acceptance that a report claims is believed.
         self.report = result.report and with_acceptances(result.report, (), lambda _: False)
+        if self.report and (shard := self.report.shard) and shard.count > 1:
+            alone = f"This is only shard {shard.index}/{shard.count}. Merge them all with `bot report` first."
+            self.report = replace(self.report, problems=(alone, *self.report.problems))
 
     def post(self) -> None:
         try:

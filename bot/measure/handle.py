@@ -11,6 +11,7 @@ from typing import Any
 
 from bot.measure.janitor import kill_group
 from bot.measure.launchers import Process
+from bot.sides.side import COMPILING
 from bot.worker.protocol import Fault
 
 MOST_OUTPUT = 16 << 20  # From one case in one process.
@@ -73,6 +74,8 @@ class Handle:
         """Called now and then from another thread, to end a worker that hangs or floods."""
         if self._condemned:
             kill_group(self.process.pid)
+        elif self._log.with_name(COMPILING).exists():  # A build may take far longer than any case should.
+            self._deadline = max(self._deadline, time.monotonic() + self._timeout)
         elif time.monotonic() > self._deadline:
             self._condemned = f"Timed out after {self._timeout:g} s (see --timeout)"
             if sys.platform != "win32":

@@ -38,6 +38,7 @@ class Choices(Struct, frozen=True):
     package: str | None = None
     label: str | None = None
     paths: Sequence[str] = ()
+    shards: int = 1
 
 
 class Addition(Struct, frozen=True):
@@ -73,6 +74,7 @@ def _workflows(root: Path, choices: Choices) -> Iterator[Addition]:
         "action": choices.action,
         "label": choices.label,
         "paths": choices.paths,
+        "shards": choices.shards,
         "python": _python(root),
         "requirements": _requirements(root),
         "submodules": (root / ".gitmodules").exists(),

@@ -54,7 +54,7 @@ def default_recipe(root: Path) -> str | None:
     if declared.setup_py or declared.pyproject("build-system", "backend-path"):
         names = {PurePosixPath(file).name for file in files_in(root)}
         compiles = not declared.setup_py or "cmdclass" in declared.setup_py
-        if compiles and any(PurePosixPath(name).suffix in layout.NATIVE for name in names):
+        if compiles and any(map(layout.is_native, names)):
             return WHEEL
         return WHEEL if set(re.findall(r"\w*version\w*\.py\b", declared.setup_py)) - names else None
     return CMAKE if not backend and (root / "CMakeLists.txt").is_file() else None

@@ -13,9 +13,12 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bot.sides.environment import Installation
-from bot.sides.layout import NATIVE
+from bot.sides.layout import is_native
+
+if TYPE_CHECKING:
+    from bot.sides.environment import Installation
 
 KEPT = 24
 
@@ -32,6 +35,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("OPBENCH_CACHE") or home).expanduser().absolute() / "builds"
 
 
+def state() -> str:
+    """Changes whenever a build is added."""
+    return _digest(sorted(entry.name for entry in cache_folder().glob("[0-9a-f]*-*")))
+
+
+def surroundings(facts: object) -> str:
+    """A digest of these facts, and of the tools, the hardware and the variables that any build depends on."""
+    variables = sorted(item for item in os.environ.items() if _VARIABLES.fullmatch(item[0]))
+    return _digest([facts, variables, _tools(), _hardware()])
+
+
 @dataclass(frozen=True)
 class Build:
     products: Path  # A folder to lay over the tree.
@@ -39,14 +53,13 @@ class Build:
 
 
 class BuildCache:
-    def __init__(self, root: Path, files: Iterable[str], installed: Installation, own: str, recipe: list[str]) -> None:
+    def __init__(
+        self, root: Path, files: Iterable[str], installed: "Installation", own: str, recipe: list[str]
+    ) -> None:
         """`own` names the project, whose installed copy plays no part; `recipe` is all else that shapes the build."""
         self._root, self._folder, self._recipe = root, cache_folder(), recipe
         others = sorted(item for item in installed.versions.items() if item[0] != own)
-        variables = sorted(item for item in os.environ.items() if _VARIABLES.fullmatch(item[0]))
-        self._surroundings = _digest(
-            [sorted(files), recipe, installed.abi, installed.torch, others, variables, _tools(), _hardware()]
-        )
+        self._surroundings = surroundings([sorted(files), recipe, installed.abi, installed.torch, others])
 
     def find(self) -> Build | None:
         for entry in self._folder.glob(f"{self._surroundings}-*"):
@@ -77,7 +90,7 @@ class BuildCache:
         for file in sorted(inputs):
             content = _read(self._root / file)
             contents.append([file, hashlib.sha256(content).hexdigest()])
-            if Path(file).suffix not in NATIVE | {".md", ".rst"}:
+            if not is_native(file) and not file.endswith((".md", ".rst")):
                 words.update(re.findall(rb"\w+", content))
         variables = sorted(item for item in os.environ.items() if os.fsencode(item[0]) in words - {b"_"})
         return f"{self._surroundings}-{_digest([contents, variables])}"

@@ -11,7 +11,7 @@ from bot.sides.declared import Declared, read_text
 
 # Importable from the root of many projects, and no part of what they ship.
 AUXILIARY = frozenset({"setup", "conftest", "noxfile", "test", "tests", "doc", "docs", "examples", "scripts"})
-NATIVE = frozenset({".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".pyx", ".pxd", ".rs", ".mm"})
+_NATIVE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".pyx", ".pxd", ".rs", ".mm")
 
 # All that lies in one of these belongs to a suite inside it.
 _SUITE_FOLDERS = frozenset({"bench", "benches", "benchmark", "benchmarks", "bench_suite", "test", "tests"})
@@ -77,6 +77,10 @@ def packages(root: Path, roots: tuple[str, ...]) -> frozenset[str]:
         if path.suffix in (".py", ".so", ".pyd") or (path / "__init__.py").is_file()
     }
     return frozenset(name for name in names if name.isidentifier()) - sys.stdlib_module_names
+
+
+def is_native(file: str) -> bool:
+    return file.endswith(_NATIVE)
 
 
 def is_torch(root: Path) -> bool:

@@ -11,10 +11,13 @@ from typing import Any
 
 from bot.errors import UserError
 from bot.records import Revision
-from bot.sides import layout
+from bot.sides import build_cache, layout
+from bot.sides.declared import read_text
 from bot.sides.export import Missing, export_commit, export_working_tree
 from bot.sides.git import WORKING_TREE, Repository
 from bot.sides.layout import Suite
+
+COMPILING = "compiling"  # A file in a worker's folder, for as long as it compiles an extension.
 
 
 @dataclass(frozen=True)
@@ -99,12 +102,21 @@ class Tree:
             "ignored": repository.ignored(),
             # torch keeps an extension by its name alone, so trees that shared the folder would swap builds.
             "extensions": f"{self.path}.extensions",
+            "builds": str(build_cache.cache_folder()),
+            # A new header can take the place of another without any file that was compiled having changed.
+            "surroundings": build_cache.surroundings(sorted(filter(layout.is_native, self._files))),
         }
 
     @property
     def definitions(self) -> list[str]:
         """The folders and files that say what the benchmarks do."""
         return [path for suite in self.suites for path in (suite.extent, *suite.companions)]
+
+    @property
+    def compiled(self) -> set[str]:
+        """The files that the side's build read, and those that workers have had torch compile."""
+        logs = self.path.parent.glob("*.extensions/compiled")
+        return {*(self.side.build_inputs or ()), *(file for log in logs for file in read_text(log).splitlines())}
 
     def with_suite_of(self, other: "Tree", path: Path) -> "Tree":
         """A new tree with this one's code and the other's benchmarks."""
@@ -135,7 +147,7 @@ class Tree:
 
     def for_worker(self, folder: Path) -> dict[str, Any]:
         path = shutil.copytree(self.path, folder / "tree", symlinks=True) if self.written_to else self.path
-        return {"path": str(path), **self._facts}
+        return {"path": str(path), "compiling": str(folder / COMPILING), **self._facts}
 
 
 def _top_level(suite: Suite, roots: tuple[str, ...]) -> bool:

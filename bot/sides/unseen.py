@@ -1,9 +1,9 @@
 """Changes that a run cannot see. With any of them, a clean result is not a pass."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from bot.sides.layout import AUXILIARY, NATIVE, is_torch
+from bot.sides.layout import AUXILIARY, is_native, is_torch
 from bot.sides.side import Tree
 
 NOT_IMPORTED = "no benchmark imports any of the project's code."
@@ -13,14 +13,15 @@ def unseen_changes(base: Tree, head: Tree, changed: list[str], imported: Collect
     """`imported` holds the project's files that any worker imported."""
     code = [file for file in changed if _is_project_code(PurePosixPath(file), base.definitions + head.definitions)]
     sources = [file for file in code if file.endswith(".py")]
-    native = [file for file in code if PurePosixPath(file).suffix in NATIVE]
+    native = list(filter(is_native, code))
     if is_torch(head.side.path):
         if base.side.python == head.side.python and (unbuilt := native + sources):
             advice = "Name each side's build with --base-python and --head-python."
             yield f"{unbuilt[0]} changed, but both sides ran one torch. {advice}"
         return
     yield from base.side.problems + head.side.problems
-    if unbuilt := [file for file in native if not _was_compiled(file, base) and not _was_compiled(file, head)]:
+    compiled = base.compiled | head.compiled
+    if unbuilt := [file for file in native if file not in compiled]:
         if head.side.build_inputs is None:
             yield f"{unbuilt[0]} changed, but no way to build it was found. Give one as `install` in [tool.bot]."
         else:
@@ -28,7 +29,7 @@ def unseen_changes(base: Tree, head: Tree, changed: list[str], imported: Collect
     for path, _ in sorted(base.side.missing_submodules.items() ^ head.side.missing_submodules.items())[:1]:
         yield f"The submodule {path} changed, and is not checked out. Run `git submodule update --init --recursive`."
     # With two environments, they may be all that is being compared.
-    unused = sources + [file for file in native if file in (head.side.build_inputs or ())]
+    unused = sources + [file for file in native if file in compiled]
     if unused and not imported and base.side.python == head.side.python:
         yield f"{unused[0]} changed, but {NOT_IMPORTED}"
 
@@ -36,11 +37,3 @@ def unseen_changes(base: Tree, head: Tree, changed: list[str], imported: Collect
 def _is_project_code(file: PurePosixPath, suites: list[str]) -> bool:
     top = file.parts[0]
     return not (top.startswith(".") or top.removesuffix(".py") in AUXILIARY or any(map(file.is_relative_to, suites)))
-
-
-def _was_compiled(file: str, tree: Tree) -> bool:
-    """By the side's build, or by `torch.utils.cpp_extension.load` in a worker, where ninja logs what it read."""
-    if file in (tree.side.build_inputs or ()):
-        return True
-    logs = tree.path.parent.glob("*.extensions/**/.ninja_deps")
-    return any(f"/{Path(file).name}".encode() in log.read_bytes() for log in logs)

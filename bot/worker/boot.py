@@ -18,7 +18,8 @@ def main() -> None:
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
     module = {"parent": "parent", "worker": "serve"}[sys.argv.pop()]
     gc.disable()  # Collections take a seventh of torch's import, and find nothing.
-    role = importlib.import_module(f"{PACKAGE}.{module}")
+    with importlib.import_module(f"{PACKAGE}.jostle").jostled():
+        role = importlib.import_module(f"{PACKAGE}.{module}")
     gc.freeze()  # After a fork, a collection would copy every page that holds an object.
     gc.enable()
     role.main()

@@ -2,13 +2,13 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import state
+from . import extensions, state
 
 # Known not to start threads, touch a GPU or import the project, so the common parent may import them.
 _SHAREABLE = {"torch", "torchgen", "numpy", "scipy", "sympy", "mpmath", "networkx", *sys.stdlib_module_names}
@@ -47,6 +47,10 @@ class Isolation:
         self._provided = {path.name.partition(".")[0] for folder in tree["before"] for path in Path(folder).iterdir()}
         self._environment = dict(os.environ)
 
+        self._extensions = extensions.Extensions(tree)
+        if extensions.MODULE in sys.modules:
+            self._extensions.attach(sys.modules[extensions.MODULE])
+
         sys.path[:] = [*self.roots, *tree["before"], *(self.twin(entry) or entry for entry in sys.path), *tree["after"]]
         standard = (BuiltinImporter, FrozenImporter, PathFinder)
         sys.meta_path[:] = [self, *(one if one in standard else _Redirected(one, self) for one in sys.meta_path)]
@@ -59,6 +63,8 @@ class Isolation:
         return None
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == extensions.MODULE:
+            return _then(PathFinder.find_spec(name, path), self._extensions.attach)
         if name not in self.packages:
             return None
         spec = PathFinder.find_spec(name, self.roots)
@@ -103,6 +109,19 @@ class Isolation:
         changed = {name for name, _ in os.environ.items() ^ self._environment.items()}
         unsafe = any(not name.startswith("PYTEST_") for name in changed)
         return {"own": own, "foreign": foreign, "shareable": [] if unsafe else shareable}
+
+
+def _then(spec: ModuleSpec | None, step: Callable[[ModuleType], None]) -> ModuleSpec | None:
+    """The spec, made to take this step once its module has been imported."""
+    if spec and spec.loader:
+        execute = spec.loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            execute(module)
+            step(module)
+
+        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+    return spec
 
 
 def _is_copy(name: str, file: str) -> bool:

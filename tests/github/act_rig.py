@@ -27,6 +27,18 @@ runs:
   using: composite
   steps: [{shell: bash, run: 'cp -rT "${{ inputs.path }}" "$ARTIFACTS/${{ inputs.name }}"'}]
 """
+_DOWNLOAD_ARTIFACT = """
+inputs: {pattern: {}, path: {}}
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      run: mkdir "${{ inputs.path }}" && cp -r "$ARTIFACTS"/${{ inputs.pattern }} "${{ inputs.path }}"
+"""
+_CACHE = """
+inputs: {path: {}, key: {}, restore-keys: {}}
+runs: {using: composite, steps: [{shell: bash, run: "true"}]}
+"""
 _GITEA_SETTINGS = """
 WORK_PATH = {home}
 [server]
@@ -48,7 +60,7 @@ ENABLED = false
 
 
 class Act:
-    """Runs a repository's workflows with this project's Action. The two actions that need GitHub are stubs."""
+    """Runs a repository's workflows with this project's Action. The actions that need GitHub are stubs."""
 
     def __init__(self, folder, server_url, api_url, token):
         assert not Path("/proc/net/route").read_text().splitlines()[1:], "act may run only where there is no network"
@@ -61,6 +73,8 @@ class Act:
             shutil.copy(PROJECT / name, folder / "action")
         # The project's dependencies are in this interpreter already, so the workflow's own `pip` does nothing.
         stubs = {"setup-python/action.yml": _SETUP_PYTHON, "upload-artifact/action.yml": _UPLOAD_ARTIFACT}
+        stubs |= {"download-artifact/action.yml": _DOWNLOAD_ARTIFACT}
+        stubs |= {f"cache/{step}/action.yml": _CACHE for step in ("restore", "save")}
         write(folder, stubs | {"bin/pip": "#!/bin/sh\n"})
         (folder / "bin/pip").chmod(0o755)
 
@@ -68,7 +82,9 @@ class Act:
         yield f"--local-repository={ACTION}={self.folder / 'action'}"
         for word in (PROJECT / "action.yml").read_text().split():
             if word.startswith("actions/"):
-                yield f"--local-repository={word}={self.folder / word.removeprefix('actions/').partition('@')[0]}"
+                path, _, commit = word.partition("@")
+                name = path.split("/")[1]
+                yield f"--local-repository=actions/{name}@{commit}={self.folder / name}"
 
     def run(self, clone, event, payload):
         (self.folder / "event.json").write_text(json.dumps(payload))

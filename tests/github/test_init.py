@@ -148,7 +148,7 @@ def test_the_action_and_our_own_workflows_pass(tool):
     lint(tool, PROJECT)
 
 
-@pytest.mark.parametrize("flags", [[], LIMITS], ids=["plain", "limited"])
+@pytest.mark.parametrize("flags", [[], LIMITS, ["--shards=3", *LIMITS]], ids=["plain", "limited", "sharded"])
 @pytest.mark.parametrize("tool", ["actionlint", "zizmor"])
 def test_the_written_workflows_pass(runner, project, tool, flags):
     shutil.copy(PROJECT / "action.yml", project)
