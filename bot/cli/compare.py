@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.command("compare", short_help="Tell which benchmarks a change made slower or faster.")
 @click.argument("base", required=False)
 @click.argument("head", required=False)
+@click.option("--baseline", is_flag=True, help="Compare with the stored baseline at or before BASE.")
 @request_options()
 @click.option("--base-python", metavar="PATH", help="The interpreter for base, to compare two environments.")
 @click.option("--head-python", metavar="PATH", help="The interpreter for head.")
@@ -28,6 +29,7 @@ def command(
     outputs: Outputs,
     base: str | None,
     head: str | None,
+    baseline: bool,
     base_python: str | None,
     head_python: str | None,
     install: str | None,
@@ -40,7 +42,7 @@ def command(
 
     Exits 0 if nothing blocks, 1 on a regression or a new failure, and 2 if it could not compare.
     """
-    from bot.compare import compare
+    from bot.baselines.comparing import compare_with_history
     from bot.suite.shards import read_shard
 
     request = dataclasses.replace(
@@ -53,6 +55,6 @@ def command(
         shard=None if shard is None else read_shard(shard),
     )
     with progress_bar() as progress:
-        report = compare(request, progress)
+        report = compare_with_history(request, progress, baseline=baseline)
     outputs.deliver(report)
     sys.exit(report.status)

@@ -35,7 +35,7 @@ def command(label: str | None, paths: tuple[str, ...], package: str | None, shar
 
     steps = [
         "Make the suite call what matters to you, and try it: bot compare",
-        "Check that the install step in .github/workflows/opbench.yml suits your project.",
+        "Check that the install step in .github/workflows/opbench.yml and opbench-baseline.yml suits your project.",
         "Commit these files to the default branch. Pull requests get a comment from then on.",
         "To block merges, require the status `opbench` in the branch's protection rules.",
     ]

@@ -12,12 +12,15 @@ from msgspec import Struct
 from bot.errors import UserError
 from bot.scaffold.starter import find_calls, find_package
 from bot.settings import BUNDLED, read_pyproject, read_settings
+from bot.sides.git import Repository
 
-WORKFLOWS = ("opbench.yml", "opbench-publish.yml")  # Each is made from templates/<name>.j2.
+WORKFLOWS = ("opbench.yml", "opbench-publish.yml", "opbench-baseline.yml")  # Each is made from templates/<name>.j2.
 
 _PINS = {
     "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
     "setup_python": "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0",
+    "upload_artifact": "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0",
+    "download_artifact": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
 }
 # Workflows are full of ${{ }}, so these templates use << >> and <% %>.
 _TEMPLATES = Environment(
@@ -72,6 +75,7 @@ def _new(root: Path, path: str, text: str) -> Addition:
 def _workflows(root: Path, choices: Choices) -> Iterator[Addition]:
     values = {
         "action": choices.action,
+        "branch": _default_branch(root),
         "label": choices.label,
         "paths": choices.paths,
         "shards": choices.shards,
@@ -81,6 +85,14 @@ def _workflows(root: Path, choices: Choices) -> Iterator[Addition]:
     }
     for name in WORKFLOWS:
         yield _new(root, f".github/workflows/{name}", _render(name, **_PINS, **values))
+
+
+def _default_branch(root: Path) -> str:
+    repository = Repository(root)
+    if declared := repository.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+        return declared.removeprefix("origin/")
+    usual = (name for name in ("main", "master") if repository.ask("show-ref", name))
+    return next(usual, repository.ask("branch", "--show-current") or "main")
 
 
 def _python(root: Path) -> str:

@@ -55,6 +55,7 @@ def test_it_writes_the_workflows_the_settings_and_a_suite_and_says_what_is_next(
     assert files(project).keys() - PROJECT_FILES.keys() == {
         ".github/workflows/opbench.yml",
         ".github/workflows/opbench-publish.yml",
+        ".github/workflows/opbench-baseline.yml",
         "bench_suite/starter.py",
     }
     assert files(project)["pyproject.toml"].startswith(PROJECT_FILES["pyproject.toml"] + "\n\n[tool.bot]\n")
@@ -75,7 +76,7 @@ def test_it_overwrites_nothing(runner, project):
     write(project, {name: text + "\n# Mine\n" for name, text in files(project).items()})
     before = files(project)
     step = runner.bot("init", *LIMITS)
-    assert (step.status, step.log.count("Kept "), files(project)) == (0, 4, before)
+    assert (step.status, step.log.count("Kept "), files(project)) == (0, 5, before)
 
 
 def test_a_file_saved_on_windows_keeps_its_line_ends(runner, project):
