@@ -91,7 +91,7 @@ class Engine:
             return Run.LONG if judgement.statistic == "mean" else Run.THOROUGH if judgement.noisy else Run.SHORT
 
         def record(sitting: Sitting, task: Task, turns: Turns, timings: list[Timings]) -> None:
-            due[task].pairs.append(Pair(sitting.slots[0] == HEAD, turns.calls, *timings))
+            due[task].pairs.append(Pair(sitting.slots[0] == HEAD, turns.calls, timings[BASE], timings[HEAD]))
 
         sittings = []
         for group in _together(due, lambda task: due[task].judgement.wanted):
