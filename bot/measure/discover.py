@@ -63,10 +63,10 @@ def _survives(
 
 def _distinct(cases: list[Description]) -> list[Description]:
     """Merge identical duplicates, and give different cases with one name a suffix that does not depend on order."""
-    merged: dict[tuple[str, str], Description] = {}
+    merged: dict[tuple[str, str, str], Description] = {}
     for case in cases:
-        merged.setdefault((case["name"], case["fingerprint"]), case)
-    uses = Counter(name for name, _ in merged)
+        merged.setdefault((case["name"], case["fingerprint"], case["address"]["place"]), case)
+    uses = Counter(name for name, *_ in merged)
     return [case if uses[case["name"]] == 1 else {**case, "name": _suffixed(case)} for case in merged.values()]
 
 

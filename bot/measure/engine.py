@@ -83,6 +83,17 @@ class Engine:
         self._hold("Timing", sittings, record)
         return timings
 
+    def try_once(self, sides: dict[Task, int]) -> None:
+        """Find out whether this side of each task runs. What is broken must be known even when the budget is spent."""
+        probes = {task: replace(task, errors={}) for task in sides}
+        sittings = [
+            Sitting([(probes[task], Run.REPLAY) for task in group], (sides[group[0]],), group[0].failing_seed)
+            for group in _together(sides, lambda task: (sides[task], task.failing_seed))
+        ]
+        self._hold("Checking failures", sittings, lambda *_: None, budgeted=False)
+        for task, probe in probes.items():
+            task.errors |= probe.errors
+
     def _look(self, due: dict[Task, Outcome], first: bool) -> None:
         def run(task: Task, index: int) -> Run:
             if first and index < SCOUTS:
@@ -91,7 +102,9 @@ class Engine:
             return Run.LONG if judgement.statistic == "mean" else Run.THOROUGH if judgement.noisy else Run.SHORT
 
         def record(sitting: Sitting, task: Task, turns: Turns, timings: list[Timings]) -> None:
-            due[task].pairs.append(Pair(sitting.slots[0] == HEAD, turns.calls, timings[BASE], timings[HEAD]))
+            due[task].pairs.append(
+                Pair(sitting.slots[0] == HEAD, turns.calls, timings[BASE], timings[HEAD], turns.long)
+            )
 
         sittings = []
         for group in _together(due, lambda task: due[task].judgement.wanted):
@@ -107,18 +120,10 @@ class Engine:
         self._hold("Measuring" if first else f"Confirming {len(due)}", sittings, record)
 
     def _try_other_sides(self, tasks: list[Task]) -> None:
-        """A failure ends a pair, so see whether the other side fails too, given the same seed."""
-        others = {task: HEAD if BASE in task.errors else BASE for task in tasks}
-        probes = {task: replace(task, errors={}) for task in tasks}
-        sittings = [
-            Sitting([(probes[task], Run.SCOUT) for task in group], (others[group[0]],), group[0].failing_seed)
-            for group in _together(tasks, lambda task: (others[task], task.failing_seed))
-        ]
-        self._hold("Checking failures", sittings, lambda *_: None)
-        for task, probe in probes.items():
-            task.errors |= probe.errors
+        """A failure ends a pair, so see whether the other side fails too, given the same seed and as many calls."""
+        self.try_once({task: HEAD if BASE in task.errors else BASE for task in tasks})
 
-    def _hold(self, stage: str, sittings: list[Sitting], record: Record) -> None:
+    def _hold(self, stage: str, sittings: list[Sitting], record: Record, budgeted: bool = True) -> None:
         total, done = sum(len(sitting.tasks) for sitting in sittings), 0
 
         def recorded(sitting: Sitting, task: Task, turns: Turns, timings: list[Timings]) -> None:
@@ -131,7 +136,7 @@ class Engine:
                 self._progress(stage, done, total)
 
         def hold(sitting: Sitting, cores: Cores) -> None:
-            sit(self._lab, sitting, cores, recorded, self.over)
+            sit(self._lab, sitting, cores, recorded, lambda: budgeted and self.over())
 
         by_needs = defaultdict(list)
         for sitting in sittings:

@@ -39,8 +39,10 @@ class Task:
     pace: Pace | None = None
     size: int = 0  # Of its inputs, in bytes.
     stateful: bool = False  # On either side. Both are then timed call by call, at the same overhead.
+    restored: int = 0  # The most bytes that either side puts back before a call.
     errors: dict[int, WorkerError] = field(default_factory=dict)  # By index in `targets`.
     failing_seed: int = 0
+    failing_calls: int = 0  # How many had been asked of the side that failed.
 
 
 @dataclass(frozen=True)
@@ -80,15 +82,18 @@ def _time(task: Task, run: Run, sitting: Sitting, workers: list[Handle], rng: ra
     seats = {side: _Seat(task, side, worker, sitting.seed) for side, worker in zip(sitting.slots, workers, strict=True)}
     with contextlib.ExitStack() as stack:
         try:
-            queued = False
+            queued, turns = False, None
             for seat in seats.values():
                 queued = queued or (task.size > HEAVY and stack.enter_context(_heavy_case))
                 seat.open()
-            turns = take_turns({side: seat.block for side, seat in seats.items()}, run, task.pace, task.threads, rng)
+            players = {side: seat.block for side, seat in seats.items()}
+            if run is Run.REPLAY:
+                players[sitting.slots[0]](task.failing_calls, 0)
+            else:
+                turns = take_turns(players, run, task.pace, task.threads, rng)
         except WorkerError as error:
             if error.fatal:
                 raise
-            turns = None
         for seat in seats.values():
             seat.close()
         return turns
@@ -99,7 +104,7 @@ class _Seat:
 
     def __init__(self, task: Task, side: int, worker: Handle, seed: int) -> None:
         self._task, self._side, self._worker, self._seed = task, side, worker, seed
-        self._is_open = False
+        self._is_open, self._calls = False, 0
 
     def open(self) -> None:
         self._worker.renew()
@@ -108,10 +113,14 @@ class _Seat:
         opening = self._ask("open", address=address, seed=self._seed, delay=delay, pure=pure)
         self._is_open = True
         self._task.stateful |= opening["stateful"]
+        self._task.restored = max(self._task.restored, opening["restored"])
         self._task.size = max(self._task.size, opening["size"])
 
     def block(self, warm: int, count: int) -> Sequence[int]:
-        times: Sequence[int] = self._ask("block", warm=warm, count=count, singly=self._task.stateful)
+        self._calls += warm + count
+        times: Sequence[int] = self._ask(
+            "block", warm=warm, count=count, singly=self._task.stateful, traffic=self._task.restored
+        )
         return times
 
     def close(self) -> None:
@@ -124,5 +133,5 @@ class _Seat:
         except WorkerError as error:
             self._is_open = False
             self._task.errors.setdefault(self._side, error)
-            self._task.failing_seed = self._seed
+            self._task.failing_seed, self._task.failing_calls = self._seed, self._calls
             raise

@@ -8,8 +8,7 @@ from enum import Enum, auto
 from statistics import median
 from typing import NamedTuple
 
-from bot.stats.verdicts import LONG_RUN
-
+LONG_RUN = 56  # This many calls meet a cost that comes once in 50.
 # Times are in nanoseconds.
 BLOCK = 100e3  # Short turns cancel the most drift.
 TURNS = 1.2e6  # A side's timed work in an ordinary pair. Past this, another pair is worth more than more blocks.
@@ -27,6 +26,7 @@ class Run(Enum):
     THOROUGH = auto()  # Three times as long, for a case whose pairs differ widely.
     SCOUT = auto()  # Long, to learn the case's pace and to meet rare costs.
     LONG = auto()  # Longer, from a random call on, to measure rare costs.
+    REPLAY = auto()  # Untimed: as many calls as the other side had made when it failed.
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,12 @@ Round = dict[int, Block]  # By side.
 class Turns:
     rounds: list[Round]
     pace: Pace
+    run: Run
+
+    @property
+    def long(self) -> bool:
+        """Whether it has met rare costs, as far as time allows."""
+        return self.run in (Run.SCOUT, Run.LONG) or self.calls >= LONG_RUN
 
     @property
     def calls(self) -> int:
@@ -76,9 +82,9 @@ class Rhythm:
         fewest = 3 if self.cost < 500 * BLOCK else 1
         self.usual = min(MOST_BLOCKS, max(fewest, round(TURNS / self.cost)))
 
-    def rounds_for(self, calls: int, at_least: int = 0) -> int:
+    def rounds_for(self, calls: int) -> int:
         """The usual number, or enough for `calls` as far as time allows."""
-        return max(self.usual, math.ceil(max(at_least, min(calls, LONG_TURNS / self.cost)) / self.calls))
+        return max(self.usual, math.ceil(min(calls, LONG_TURNS / self.cost) / self.calls))
 
 
 def _shape(cost: float, threads: int) -> tuple[int, int]:
@@ -95,11 +101,12 @@ def take_turns(players: Mapping[int, Player], run: Run, pace: Pace | None, threa
     offset, wanted = 0, rhythm.usual * (3 if run is Run.THOROUGH and rhythm.cold else 1)
     if run is Run.LONG:
         # Counters restart in each process, so a fixed window would always meet or always miss a periodic cost.
-        offset, wanted = rng.randint(0, LONG_RUN), rhythm.rounds_for(rng.randint(100, 200), at_least=LONG_RUN)
+        offset = rng.randint(0, min(LONG_RUN, math.ceil(LONG_TURNS / rhythm.cost)))
+        wanted = rhythm.rounds_for(rng.randint(100, 200))
     for side, player in players.items():
         if lead_in := pace.lead_in[side] + offset:
             player(lead_in, 0)
-    return Turns([_play(players, rhythm) for _ in range(rhythm.cold + wanted)][rhythm.cold :], pace)
+    return Turns([_play(players, rhythm) for _ in range(rhythm.cold + wanted)][rhythm.cold :], pace, run)
 
 
 def _play(players: Mapping[int, Player], rhythm: Rhythm) -> Round:
@@ -132,7 +139,7 @@ def _scout(players: Mapping[int, Player], calls: int, threads: int) -> Turns:
         start = max(start, _unsteady(rounds))
         rhythm = Rhythm(_costs(rounds[start:]), threads)
     lead_in = {side: _calls(rounds[max(2, rhythm.cold) : start], side) for side in players}
-    return Turns(rounds[start:], Pace(_costs(rounds[start:]), lead_in))
+    return Turns(rounds[start:], Pace(_costs(rounds[start:]), lead_in), Run.SCOUT)
 
 
 def _unsteady(rounds: list[Round]) -> int:

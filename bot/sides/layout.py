@@ -5,6 +5,8 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from packaging.utils import canonicalize_name
+
 from bot.errors import UserError
 from bot.settings import BUNDLED
 from bot.sides.declared import Declared, read_text
@@ -15,6 +17,7 @@ _NATIVE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".pyx", ".p
 
 # All that lies in one of these belongs to a suite inside it.
 _SUITE_FOLDERS = frozenset({"bench", "benches", "benchmark", "benchmarks", "bench_suite", "test", "tests"})
+_FOR_SUITES = re.compile(r"(^|_)(bench(es|marks?|marking)?|perf(ormance)?|tests?)(_|$)")
 _PYTEST_SETTINGS = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
@@ -112,15 +115,25 @@ def _bounded(spelling: str, root: Path) -> Suite:
     if path.is_absolute():
         return Suite(str(path), str(path))
     roots = import_roots(root)
-    homes = [Path(folder, name) for folder in roots for name in packages(root, roots)]
-    if path.as_posix() in roots:
+    homes = _homes(root, roots, read_text(root / path))
+    held = {home for home in homes if home.is_relative_to(path)}
+    if path.as_posix() in roots or (held and (held == homes or any(_is_named(root, home) for home in held))):
         raise UserError(f"The suite {spelling!r} holds the project itself. Give it a folder of its own.")
-    if path.parts[0] in _SUITE_FOLDERS:
+    if path.parts[0] in _SUITE_FOLDERS and Path(path.parts[0]) not in homes:
         return Suite(path.as_posix(), path.parts[0])
-    # A file's neighbours are its helpers, unless they are the project's code.
-    alone = path.parent.as_posix() in roots or any(_holds_code(home, path) for home in homes)
+    # A file's neighbours are its helpers, unless they are the project's code, which must never be laid over a side.
+    below = [path.parent.relative_to(home).parts for home in homes if path.parent.is_relative_to(home)]
+    alone = path.parent.as_posix() in roots or any(not any(map(_FOR_SUITES.search, parts)) for parts in below)
     return Suite(path.as_posix(), (path.parent if path.suffix == ".py" and not alone else path).as_posix())
 
 
-def _holds_code(package: Path, file: Path) -> bool:
-    return file.is_relative_to(package) and "bench" not in file.parent.as_posix()
+def _homes(root: Path, roots: tuple[str, ...], suite_source: str) -> set[Path]:
+    """The packages that hold the project's code. One with no __init__.py is known by the suite's importing it."""
+    imported = re.findall(r"^\s*(?:import|from) (\w+)", suite_source, re.MULTILINE)
+    folders = {Path(folder, name) for folder in roots for name in {*packages(root, roots), *imported} - AUXILIARY}
+    present = {one for one in folders if (root / one).is_dir() or (root / one).with_suffix(".py").is_file()}
+    return {one for one in present if not _FOR_SUITES.search(one.name) or _is_named(root, one)}
+
+
+def _is_named(root: Path, package: Path) -> bool:
+    return canonicalize_name(Declared(root).name) == canonicalize_name(package.name)

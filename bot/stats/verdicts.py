@@ -19,8 +19,6 @@ SPENDING = 0.3
 MEAN_SHARE = 0.25
 # A change is tested against this share of the threshold, not zero, to leave room for bias that no design removes.
 MARGIN = 0.25
-# A pair with this many calls a side has met a cost that comes once in 50.
-LONG_RUN = 56
 # How far the mean of one long run may part from its median by noise alone.
 MEAN_NOISE = 0.14
 
@@ -55,17 +53,19 @@ def average(pair: Pair) -> float:
 
 def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
     """Judge by the median, unless long runs show that rare calls carry a cost which it hides."""
-    long = [pair for pair in pairs if pair.calls >= LONG_RUN]
+    long = [pair for pair in pairs if pair.long]
     if long and _hides_a_cost(long, rules):
         return _judge([(pair.head_first, average(pair)) for pair in long], "mean", rules)
     return _judge([(pair.head_first, typical(pair)) for pair in pairs], "median", rules)
 
 
 def _hides_a_cost(long: Sequence[Pair], rules: Rules) -> bool:
-    hidden = median(average(pair) - typical(pair) for pair in long)
+    gaps = [average(pair) - typical(pair) for pair in long]
+    # A cost that comes every other call throws the median now one way and now the other.
+    hidden = max(abs(median(gaps)), min(map(abs, gaps)))
     # Beside a very large change, the gap says only that a short call suffers more from cold caches.
     beside = abs(median(map(typical, long))) / 10
-    return abs(hidden) > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
+    return hidden > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
 
 
 def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: Rules) -> Judgement:

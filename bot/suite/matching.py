@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import itemgetter
 
 from bot.suite.selection import Selection, with_threads
 from bot.worker.protocol import Description
@@ -38,12 +39,13 @@ class Match:
 def match(base: list[Description], head: list[Description], selection: Selection) -> list[Match]:
     unmatched = {case["name"]: case for case in base}
     twins = {case["name"]: unmatched.pop(case["name"], None) for case in head}
-    lookalikes = defaultdict(list)
-    for case in unmatched.values():
-        lookalikes[case["fingerprint"]].append(case)
-    for case in head:
-        if not twins[case["name"]] and lookalikes[case["fingerprint"]]:
-            twins[case["name"]] = unmatched.pop(lookalikes[case["fingerprint"]].pop(0)["name"])
+    for look in (itemgetter("fingerprint"), _place):
+        lookalikes = defaultdict(list)
+        for case in filter(look, unmatched.values()):
+            lookalikes[look(case)].append(case)
+        for case in head:
+            if not twins[case["name"]] and lookalikes[look(case)]:
+                twins[case["name"]] = unmatched.pop(lookalikes[look(case)].pop(0)["name"])
 
     couples: list[tuple[Description | None, Description | None]] = [(twins[case["name"]], case) for case in head]
     couples += [(case, None) for case in unmatched.values()]
@@ -52,3 +54,8 @@ def match(base: list[Description], head: list[Description], selection: Selection
         return []
     chosen = selection.names({name for one in matches for name in (one.name, one.renamed_from) if name})
     return [one for one in matches if one.name in chosen or one.renamed_from in chosen]
+
+
+def _place(case: Description) -> object:
+    address = case["address"]
+    return address["place"] and (address["suite"], address["file"], address["place"], address["variant"])

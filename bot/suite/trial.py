@@ -88,8 +88,9 @@ class Trial:
         return {one: timed(rows[one], task) for one, task in tasks.items()}
 
     def _time_edits(self, rows: dict[Match, Case]) -> dict[Match, Case]:
-        tasks = {one: self._task(one, (HEAD, BASE), (HEAD, HEAD)) for one, row in rows.items() if row.ratio}
+        tasks = {one: self._task(one, (HEAD, BASE), (HEAD, HEAD)) for one, row in rows.items() if row.samples}
         outcomes = self._engine.compare(list(tasks.values()), self._rules)
+        self._engine.try_once({task: HEAD for task in tasks.values() if not outcomes[task].pairs and not task.errors})
 
         def annotated(match: Match, task: Task) -> Case:
             effect = _row(match, task, outcomes[task])

@@ -6,14 +6,20 @@ import unittest
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import FrameType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 import torch
 
+from .imports import portable
 from .protocol import Address, Description
 
 REGISTRY = "__benchmarks__"
+
+_PLAIN = (
+    *(int, float, complex, str, bytes, type(None), range, slice, BuiltinFunctionType),
+    *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme),
+)
 
 
 @dataclass(frozen=True)
@@ -74,8 +80,14 @@ class Entry(ABC):
 
 
 def spell(value: object) -> str:
-    """`str`, less the addresses that differ from one process to the next."""
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+    """`str`, less the addresses and folders that differ from one process to the next."""
+    return portable(re.sub(r" at 0x[0-9a-fA-F]+", "", str(value)))
+
+
+def is_plain(value: object) -> bool:
+    """Whether a value's text says all about it, and says it alike on both sides."""
+    items = value.items() if type(value) is dict else value if type(value) in (list, tuple, torch.Size) else None
+    return isinstance(value, _PLAIN) if items is None else all(map(is_plain, items))  # type: ignore[call-overload]
 
 
 def case_name(family: str, parameters: Mapping[str, str], *suffixes: str) -> str:

@@ -16,7 +16,7 @@ from types import FunctionType, ModuleType
 import torch
 
 from .entry import spell
-from .imports import is_suite
+from .imports import is_suite, portable
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -26,7 +26,7 @@ _NAMING = ("set_module_name", "benchmark", "parametrize")
 
 def digest(*values: object) -> str:
     text = "\n".join(_definition(value) if _is_code(value) else _describe(value, set()) for value in values)
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return hashlib.sha256(portable(text).encode(errors="replace")).hexdigest()[:16]
 
 
 def syntax(function: FunctionType) -> list[Function]:

@@ -8,6 +8,8 @@ import torch
 WINDOW = 64 << 10
 # Larger blocks are mapped on their own, so the heap's history does not reach them.
 LARGEST_MOVED = 32 << 20
+# Moving costs twice the size again. Among this much, the luck of each place averages out.
+MOST_MOVED = 64 << 20
 
 _padding: list[object] = []
 
@@ -23,10 +25,12 @@ def scatter(storages: Iterable[torch.UntypedStorage], rng: random.Random) -> lis
 
     Returns the old memory, which must outlive the case: native code may have kept a pointer to it.
     """
-    spacers, vacated = [], []
+    spacers, vacated, moved = [], [], 0
     for storage in filter(_movable, storages):
-        # The spacer takes the place that the copy would have had. A slice of it would do, but could not be resized.
         size = storage.nbytes()
+        if (moved := moved + size) > MOST_MOVED:
+            break
+        # The spacer takes the place that the copy would have had. A slice of it would do, but could not be resized.
         spacers.append(_allocate(size + rng.randrange(min(WINDOW, max(4096, size)))))
         target = _allocate(size)
         target.copy_(storage)

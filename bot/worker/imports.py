@@ -1,5 +1,6 @@
 """Makes a worker import its own side of the project, whatever is installed, and proves that it did."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -15,7 +16,9 @@ _SHAREABLE = {"torch", "torchgen", "numpy", "scipy", "sympy", "mpmath", "network
 _SHAREABLE |= {"pytest", "_pytest", "pluggy", "iniconfig"}
 _OURS = (__package__ or "", "opbench", "operator_benchmark", "__main__", "__mp_main__")
 
-_suites: list[str] = []  # A worker serves one tree for life.
+# A worker serves one tree for life.
+_trees: list[str] = []
+_suites: list[str] = []
 
 
 def _inside(path: str, folder: str) -> bool:
@@ -25,6 +28,13 @@ def _inside(path: str, folder: str) -> bool:
 def is_suite(file: str) -> bool:
     """Whether a file belongs to the suite, as opposed to the project or a library."""
     return any(_inside(file, suite) for suite in _suites)
+
+
+def portable(text: str) -> str:
+    """The text with paths in the tree made relative, since each side lies in a folder of its own."""
+    for tree in _trees:
+        text = text.replace(tree + os.sep, "").replace(tree, os.curdir)
+    return text
 
 
 class Isolation:
@@ -38,10 +48,11 @@ class Isolation:
         self.roots = [str(self.tree / root) for root in tree["roots"]]
         # The arguments for each file that is pytest's.
         self.pytest_files: dict[str, list[str]] = {str(Path(file)): words for file, words in tree["pytest"].items()}
+        _trees[:] = [str(self.tree.resolve()), str(self.tree)]
         _suites[:] = [str(self.tree / suite) for suite in tree["suites"]]
         self._checkout: str = tree["checkout"]
         self._not_project = [os.path.realpath(sys.prefix), str(self.tree), *tree["ignored"], *_suites]
-        self._seed = seed
+        self._seed, self._importing = seed, False
         self._inherited = set(sys.modules)
         # This side's own requirements come from nowhere else either.
         self._provided = {path.name.partition(".")[0] for folder in tree["before"] for path in Path(folder).iterdir()}
@@ -65,25 +76,31 @@ class Isolation:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name == extensions.MODULE:
             return _then(PathFinder.find_spec(name, path), self._extensions.attach)
-        if name not in self.packages:
+        if name in self.packages:
+            path = self.roots
+        elif self._importing or not any(_inside(folder, str(self.tree)) for folder in path or ()):
             return None
-        spec = PathFinder.find_spec(name, self.roots)
-        if spec and isinstance(spec.loader, SourceFileLoader):
-            execute = spec.loader.exec_module
-
-            def exec_module(module: ModuleType) -> None:
-                before, cautious = state.capture(), sys.dont_write_bytecode
-                sys.dont_write_bytecode = self.in_place
-                # Suites are imported under one fixed seed; code that draws its speed must not always draw the same.
-                try:
-                    with state.seeded(self._seed):
-                        execute(module)
-                finally:
-                    sys.dont_write_bytecode = cautious
-                self.project_state.update(state.changes(before))
-
-            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        spec = PathFinder.find_spec(name, path)
+        if (
+            spec
+            and isinstance(spec.loader, SourceFileLoader)
+            and not self._importing
+            and not is_suite(spec.loader.path)
+        ):
+            spec.loader.exec_module = functools.partial(self._import_project, spec.loader.exec_module)  # type: ignore[method-assign]
         return spec
+
+    def _import_project(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        """Run one of the project's modules, and keep what it and its imports do to torch's switches."""
+        before, cautious = state.capture(), sys.dont_write_bytecode
+        sys.dont_write_bytecode, self._importing = self.in_place, True
+        try:
+            # Suites are imported under one fixed seed; code that draws its speed must not always draw the same.
+            with state.seeded(self._seed):
+                execute(module)
+        finally:
+            sys.dont_write_bytecode, self._importing = cautious, False
+        self.project_state.update(state.changes(before))
 
     def census(self) -> dict[str, list[str]]:
         """The project's files that were imported, any copy that stood in for one, and what the parent could share."""

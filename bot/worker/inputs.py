@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,6 +19,17 @@ Reset = Callable[[], object]
 MOST_OBJECTS = 100_000
 DEEPEST = 12
 _ATOMS = (int, float, str, bytes, type(None), type, torch.dtype, torch.device)
+
+
+class Watch(NamedTuple):
+    """One thing as it was at some moment. Calling it puts the thing back."""
+
+    changed: Callable[[], bool]
+    reset: Reset
+    size: int = 0  # The bytes that a reset writes.
+
+    def __call__(self) -> None:
+        self.reset()
 
 
 class Inputs:
@@ -83,14 +94,44 @@ class Inputs:
 
     def watch(self) -> Callable[[], list[Reset]]:
         """Remember everything now. The result, called later, gives a reset for each thing that has changed."""
-        watches = [
-            *map(_watch_storage, self.storages),
-            *map(_watch_layout, self.tensors),
-            *(_watch_gradient(tensor) for tensor in self.tensors if tensor.is_leaf and tensor.requires_grad),
-            *(_watch_array(array) for array in self.arrays if array.flags.writeable),
-            *map(_watch_list, self.lists),
+        watches = [watcher() for watcher in self._watchers()]
+        return lambda: [watch for watch in watches if watch.changed()]
+
+    def rehearse(self, call: Callable[[], object]) -> list[Watch]:
+        """Make the first calls, and return what has to be put back before each later one.
+
+        What only the first call changes stays changed: a table that is filled once would not be filled again.
+        """
+        before = {watcher: watcher() for watcher in self._watchers()}
+        call()
+        before = {watcher: watch for watcher, watch in before.items() if watch.changed()}
+        if not before:
+            return []
+        after = [watcher() for watcher in before]
+        for watch in before.values():
+            watch.reset()
+        try:
+            call()
+        except Exception:  # It needed something that was put back, so start again from what the first call left.
+            for watch in after:
+                watch.reset()
+            call()
+            return [watch for watch in after if watch.changed()]
+        recurring = [watch for watch in before.values() if watch.changed()]
+        for first, later in zip(before.values(), after, strict=True):
+            if first not in recurring:
+                later.reset()
+        return recurring
+
+    def _watchers(self) -> list[Callable[[], Watch]]:
+        kinds: list[tuple[Callable[[Any], Watch], list[Any]]] = [
+            (_watch_storage, self.storages),
+            (_watch_layout, self.tensors),
+            (_watch_gradient, [tensor for tensor in self.tensors if tensor.is_leaf and tensor.requires_grad]),
+            (_watch_array, [array for array in self.arrays if array.flags.writeable]),
+            (_watch_list, self.lists),
         ]
-        return lambda: [reset for changed, reset in watches if changed()]
+        return [functools.partial(watch, item) for watch, items in kinds for item in items]
 
 
 def _captured(function: FunctionType, with_globals: bool) -> Iterator[object]:
@@ -120,15 +161,12 @@ def _attributes(item: object) -> Iterator[object]:
                     yield slot.__get__(item)
 
 
-Watch = tuple[Callable[[], bool], Reset]  # Whether it has changed, and how to put it back.
-
-
 def _watch_storage(storage: torch.UntypedStorage) -> Watch:
     # A view of our own: writing through it does not tell autograd that a saved tensor has changed.
     word = torch.uint8 if storage.nbytes() % 8 else torch.int64
     live = torch.empty(0, dtype=word, device=storage.device).set_(storage)
     saved = live.clone()
-    return lambda: not torch.equal(live, saved), lambda: live.copy_(saved)
+    return Watch(lambda: not torch.equal(live, saved), lambda: live.copy_(saved), storage.nbytes())
 
 
 def _layout(tensor: torch.Tensor) -> object:
@@ -137,22 +175,22 @@ def _layout(tensor: torch.Tensor) -> object:
 
 def _watch_layout(tensor: torch.Tensor) -> Watch:
     alias = tensor.detach()
-    return lambda: _layout(tensor) != _layout(alias), lambda: setattr(tensor, "data", alias)
+    return Watch(lambda: _layout(tensor) != _layout(alias), lambda: setattr(tensor, "data", alias))
 
 
 def _watch_gradient(tensor: torch.Tensor) -> Watch:
     gradient = tensor.grad
-    return lambda: tensor.grad is not gradient, lambda: setattr(tensor, "grad", gradient)
+    return Watch(lambda: tensor.grad is not gradient, lambda: setattr(tensor, "grad", gradient))
 
 
 def _watch_array(array: Any) -> Watch:
     saved = array.copy()
-    return lambda: array.tobytes() != saved.tobytes(), lambda: operator.setitem(array, ..., saved)
+    return Watch(lambda: array.tobytes() != saved.tobytes(), lambda: operator.setitem(array, ..., saved), array.nbytes)
 
 
 def _watch_list(items: list[object]) -> Watch:
     saved = items.copy()
-    return (
+    return Watch(
         lambda: len(items) != len(saved) or not all(map(operator.is_, items, saved)),
         lambda: operator.setitem(items, slice(None), saved),
     )

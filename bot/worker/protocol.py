@@ -15,6 +15,7 @@ class Address(TypedDict):
     suite: str  # The suite's folder, relative to the tree or absolute. Empty for a statement.
     file: str  # Relative to `suite`. For a statement, its code and set-up as JSON.
     key: str  # Made from the definition, not from its position, which may differ between the sides.
+    place: str  # For parameters whose text the project decides, and could change: where the case is listed.
     variant: int
 
 

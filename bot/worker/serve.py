@@ -1,5 +1,6 @@
 """A worker's life: answer the controller's requests until it hangs up."""
 
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -115,10 +116,10 @@ class Worker:
             torch.set_num_threads(self._threads)
             gc.disable()  # When a collection falls depends on all that ran before.
             try:
-                stopwatch = Stopwatch(subject, random.Random(seed), delay, pure)
-                self._channel.send({"value": stopwatch.opening})
-                while self.answer(stopwatch):
-                    pass
+                with contextlib.closing(Stopwatch(subject, random.Random(seed), delay, pure)) as stopwatch:
+                    self._channel.send({"value": stopwatch.opening})
+                    while self.answer(stopwatch):
+                        pass
             finally:
                 gc.enable()
 

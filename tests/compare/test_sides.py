@@ -3,6 +3,7 @@ import pytest
 from bot.errors import UserError
 from bot.sides.export import export_commit, export_working_tree
 from bot.sides.git import Repository
+from bot.sides.layout import locate_suite
 from bot.sides.side import files_in
 from tests.projects import Project, library, suite_of
 
@@ -99,3 +100,27 @@ def test_revisions_default_to_the_fork_point_and_take_ranges(project):
 def test_outside_a_repository_the_error_says_so(tmp_path):
     with pytest.raises(UserError, match="not a git repository"):
         Repository.find(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("suite", "others", "extent"),
+    [
+        ("lib/speed.py", ["lib/ops.py"], "lib/speed.py"),
+        ("workbench/speed.py", ["workbench/__init__.py"], "workbench/speed.py"),
+        ("op_bench/speed.py", ["op_bench/__init__.py"], "op_bench/speed.py"),
+        ("lib/nn/speed.py", ["lib/__init__.py"], "lib/nn/speed.py"),
+        ("lib/benchmarks/speed.py", ["lib/__init__.py"], "lib/benchmarks"),
+        ("timings/speed.py", ["lib/__init__.py"], "timings"),
+        ("timings", ["timings/__init__.py", "lib/__init__.py"], "timings"),
+        ("lib", ["lib/__init__.py"], None),
+        ("op_bench", ["op_bench/__init__.py", "lib/__init__.py"], None),
+    ],
+)
+def test_the_projects_own_code_is_never_taken_for_the_suites(project, suite, others, extent):
+    files = {file: "from lib import ops" for file in [suite, *others] if file.endswith(".py")}
+    project.write({**files, "pyproject.toml": 'project.name = "op-bench"'})
+    if extent:
+        assert locate_suite(suite, project.path).extent == extent
+    else:
+        with pytest.raises(UserError, match="holds the project itself"):
+            locate_suite(suite, project.path)

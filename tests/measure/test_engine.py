@@ -54,7 +54,7 @@ class FakeWorker:
             self.calls = map(self.tree.cases[address], itertools.count())
             self.offset = self.lab.rng.gauss(1, 0.005)
             self.time(1)
-            return {"stateful": False, "size": 0}
+            return {"stateful": False, "size": 0, "restored": 0}
         warming, timed = self.time(warm), self.time(count)
         return warming, timed, timed
 

@@ -1,6 +1,7 @@
 """Loads a suite's files, each once, and finds a case in them."""
 
 import contextlib
+import functools
 import gc
 import importlib
 import importlib.util
@@ -14,9 +15,10 @@ from pathlib import Path
 from types import ModuleType
 
 from .. import opbench, operator_benchmark, state
-from ..entry import REGISTRY, Entry
+from ..entry import REGISTRY, Entry, is_plain
 from ..imports import Isolation
 from ..protocol import Address
+from .neighbours import Neighbours
 from .statement import Statement
 
 
@@ -24,13 +26,36 @@ from .statement import Statement
 class SuiteFile:
     suite: str
     file: str
-    entries: dict[str, Entry]
+    entries: Sequence[Entry]
     switches: state.State  # What importing it changed, which holds for its own cases only.
     leave: Callable[[], None] | None = None  # Takes down what its cases share, before another file's turn.
 
     def addressed(self) -> Iterator[tuple[Address, Entry]]:
-        for key, entry in self.entries.items():
-            yield Address(suite=self.suite, file=self.file, key=key, variant=0), entry
+        for key, entry in self._by_key.items():
+            yield Address(suite=self.suite, file=self.file, key=key, place=self._places[key], variant=0), entry
+
+    def find(self, address: Address) -> Entry:
+        if address["key"] in self._by_key:
+            return self._by_key[address["key"]]
+        for key, place in self._places.items():
+            if place and place == address["place"]:
+                return self._by_key[key]
+        raise LookupError("the suite does not define this case when it imports this side's code")
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, Entry]:
+        keys = _numbered([f"{entry.label} {entry.parameters}" for entry in self.entries])
+        return dict(zip(keys, self.entries, strict=True))
+
+    @functools.cached_property
+    def _places(self) -> dict[str, str]:
+        """By key. A place holds only while the list is as long, or one case could stand in for another."""
+        outlines = [_outline(entry) for entry in self.entries]
+        totals = Counter(outlines)
+        return {
+            key: outline and f"{place} of {totals[outline]}"
+            for key, outline, place in zip(self._by_key, outlines, _numbered(outlines), strict=True)
+        }
 
 
 class Loader:
@@ -38,6 +63,7 @@ class Loader:
         self._isolation = isolation
         self._files: dict[tuple[str, str], SuiteFile] = {}
         self._packages: dict[Path, str] = {}
+        self._neighbours = Neighbours()
         self._current: SuiteFile | None = None
         for api in (opbench, operator_benchmark):
             _publish(api)
@@ -54,7 +80,7 @@ class Loader:
             finally:
                 sys.dont_write_bytecode = self._isolation.in_place
                 state.restore(self._isolation.project_state)
-            self._files[suite, file] = SuiteFile(suite, file, _keyed(entries), switches, leave)
+            self._files[suite, file] = SuiteFile(suite, file, entries, switches, leave)
             gc.freeze()
         return self._files[suite, file]
 
@@ -62,17 +88,18 @@ class Loader:
     def entered(self, address: Address, seed: int) -> Iterator[Entry]:
         """The entry, in the state that its file left; afterwards, nothing of it remains."""
         loaded = self.load(address["suite"], address["file"])
-        if address["key"] not in loaded.entries:
-            raise LookupError("the suite does not define this case when it imports this side's code")
-        entry = loaded.entries[address["key"]]
+        entry = loaded.find(address)
         entry.require_device()
         self._turn_to(loaded)
+        if loaded.suite and not loaded.leave:
+            self._neighbours.of(self._isolation.tree / loaded.suite, loaded.file)
         state.restore(loaded.switches)
         state.seed_all(seed)
         try:
             yield entry
         finally:
             state.restore(self._isolation.project_state)
+            state.forget_compiled_graphs()
             gc.collect()
 
     def _turn_to(self, file: SuiteFile | None) -> None:
@@ -95,9 +122,7 @@ class Loader:
     def _import(self, suite: str, file: str) -> list[Entry]:
         root = self._isolation.tree / suite
         path = root / file
-        # Last on the path, so that a file named after what it measures does not shadow that.
-        folders = [path.parent, root, *([root.parent] if (root / "__init__.py").exists() else [])]
-        sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
+        self._neighbours.of(root, file)
         package = importlib.import_module(".".join([self._package(root), *Path(file).parts[:-1]]))
         return _entries(_execute(f"{package.__name__}.{path.stem}", path))
 
@@ -148,10 +173,14 @@ def _entries(module: ModuleType, importers: tuple[ModuleType, ...] = ()) -> list
     return [entry for other in imported for entry in _entries(other, (*importers, module))]
 
 
-def _keyed(entries: Sequence[Entry]) -> dict[str, Entry]:
-    keyed, repeats = {}, Counter[str]()
-    for entry in entries:
-        key = f"{entry.label} {entry.parameters}"
-        keyed[f"{key} {repeats[key]}"] = entry
-        repeats[key] += 1
-    return keyed
+def _outline(entry: Entry) -> str:
+    """The entry less the parameters that their text does not pin down, or nothing if it has none."""
+    plain = {name: text for name, text in entry.parameters.items() if is_plain(entry.arguments[name])}
+    return f"{entry.label} {plain}" if len(plain) < len(entry.arguments) else ""
+
+
+def _numbered(texts: Sequence[str]) -> Iterator[str]:
+    repeats = Counter[str]()
+    for text in texts:
+        yield f"{text} {repeats[text]}"
+        repeats[text] += 1
