@@ -22,14 +22,11 @@ _ATOMS = (int, float, str, bytes, type(None), type, torch.dtype, torch.device)
 
 
 class Watch(NamedTuple):
-    """One thing as it was at some moment. Calling it puts the thing back."""
+    """One thing as it was at some moment."""
 
     changed: Callable[[], bool]
     reset: Reset
     size: int = 0  # The bytes that a reset writes.
-
-    def __call__(self) -> None:
-        self.reset()
 
 
 class Inputs:
@@ -95,7 +92,7 @@ class Inputs:
     def watch(self) -> Callable[[], list[Reset]]:
         """Remember everything now. The result, called later, gives a reset for each thing that has changed."""
         watches = [watcher() for watcher in self._watchers()]
-        return lambda: [watch for watch in watches if watch.changed()]
+        return lambda: [watch.reset for watch in watches if watch.changed()]
 
     def rehearse(self, call: Callable[[], object]) -> list[Watch]:
         """Make the first calls, and return what has to be put back before each later one.

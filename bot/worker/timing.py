@@ -34,7 +34,7 @@ class Stopwatch:
         self._undo = [] if pure else inputs.rehearse(call)
         if pure:
             call()
-        self._resets[:0] = self._undo
+        self._resets[:0] = [watch.reset for watch in self._undo]
         if state.changes(switches):
             self._resets.insert(0, lambda: state.restore(switches))
         self._traffic = sum(watch.size for watch in self._undo)
@@ -46,8 +46,8 @@ class Stopwatch:
 
     def close(self) -> None:
         """Leave the inputs as they were found, since other cases may share them."""
-        for undo in self._undo:
-            undo()
+        for watch in self._undo:
+            watch.reset()
 
     def block(self, warm: int, count: int, singly: bool, traffic: int = 0) -> tuple[int, int, int]:
         """The time of `warm` calls that fill the caches, of the `count` that follow, and of those with their resets.

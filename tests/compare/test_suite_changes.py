@@ -154,14 +154,3 @@ def test_a_first_suite_and_a_suite_outside_the_repository_time_both_sides(tmp_pa
     (outside / "cases.py").write_text(SPIN + listed)
     assert project.compare("--suite", outside, "-k", "op_shape[1]").verdicts == {"op_shape[1]": "regression"}
     assert [path.name for path in outside.iterdir()] == ["cases.py"]
-
-
-def test_what_is_broken_is_known_even_when_the_budget_is_spent(tmp_path):
-    project = Project(tmp_path / "project")
-    endless = "import time\ndef endless(): time.sleep(1)\ndef broken(): raise KeyError"
-    suite = suite_of("op", "broken", "endless")
-    project.commit({"lib.py": library(op=200) + endless, "bench_suite/cases.py": suite})
-    project.write({"bench_suite/cases.py": suite.replace("lib.op()", "lib.misspelt()")})
-    cases = project.compare("--budget", "12s").cases
-    assert (cases["broken"]["verdict"], cases["broken"]["same_on_base"]) == ("failed", True)
-    assert (cases["op"]["verdict"], cases["op"]["same_on_base"]) == ("failed", False)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from bot.measure.engine import Engine
+from bot.measure.handle import WorkerError
 from bot.measure.sitting import Target, Task
 from bot.records import Method
 from bot.stats.verdicts import Rules
@@ -104,6 +105,18 @@ def test_the_budget_ends_the_run_without_a_verdict():
     outcomes, lab = run({"case": lambda n: 1e6}, {"case": lambda n: 2e6}, budget=20)
     assert outcomes["case"].judgement.verdict == "inconclusive"
     assert 20 <= lab.now < 35
+
+
+def test_what_is_broken_on_both_sides_is_known_even_when_the_budget_is_spent():
+    def broken(n):
+        raise WorkerError({"kind": "failed", "cause": "broken", "output": ""})
+
+    lab, cases = FakeLab(), {"broken": broken, "slow": lambda n: 1e6}
+    tasks = [Task((Target(tree, name), Target(tree, name))) for tree in [FakeTree(cases)] for name in cases]
+    engine = Engine(lab, 20, clock=lambda: lab.now, seed=0)
+    engine.compare(tasks, Rules(Method(), 2))
+    assert engine.over()
+    assert set(tasks[0].errors) == {0, 1}
 
 
 @pytest.mark.parametrize("period", [2, 20, 50])
