@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ..entry import Subject
 from ..timers import elapsed, elapsed_on_gpu
+from ._flops import FORMULAS
 
 Watcher = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -36,7 +37,7 @@ def study(subject: Subject, passes: int) -> list[dict[str, Any]]:
     def describe(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with FlopCounterMode(display=False) as counter:
             result = func(*args, **kwargs)
-        operators.append(_description(func, args, kwargs, result) | {"flops": counter.get_total_flops()})
+        operators.append(_description(func, args, kwargs, result, counter.get_total_flops()))
         return result
 
     def time(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -64,17 +65,25 @@ def _type(func: Any) -> str:
     return str(func._schema.name).removeprefix("aten::")
 
 
-def _description(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: object) -> dict[str, Any]:
+def _description(
+    func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: object, counted: int
+) -> dict[str, Any]:
     named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
     inputs = _tensors(named)
     return {
         "type": _type(func),
+        "flops": formula(named) if (formula := FORMULAS.get(_type(func))) else counted,
         "shapes": [list(tensor.shape) for tensor in inputs if not tensor.is_nested],
         "arguments": {name: str(value) for name, value in named.items() if value is not None and not _tensors(value)},
         "read": 0 if func.is_view else _bytes(inputs),
         "written": 0 if func.is_view else _bytes(_tensors(result)),
-        "parameters": _bytes([tensor for tensor in inputs if tensor.requires_grad and tensor.is_leaf]),
+        "parameters": _bytes(list(filter(_is_parameter, inputs))),
     }
+
+
+def _is_parameter(tensor: torch.Tensor) -> bool:
+    """A frozen model's need no gradient, and TorchScript's are plain tensors."""
+    return isinstance(tensor, torch.nn.Parameter) or (tensor.requires_grad and tensor.is_leaf)
 
 
 def _tensors(value: object) -> list[torch.Tensor]:
