@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,18 +18,38 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Command], Command]
 
+# For `request_options` to leave out: what only a comparison has, and --device, which `filter_options` adds.
+NOT_FOR_ONE_TREE = ("threshold", "budget", "suite-from", "explain", "memory", "memory-threshold", "device")
+
 # A flag that may be followed by yes or no.
 SWITCH: dict[str, Any] = {"type": click.BOOL, "is_flag": False, "flag_value": "yes", "metavar": "[yes|no]"}
+_ANSWERS = ("yes", "y", "true", "t", "on", "1", "no", "n", "false", "f", "off", "0")
 
 
 class _Respelt(click.Option):
     """Also answers to underscores, which the help leaves out."""
 
+    @property
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys([*self.opts, *(f"--{name[2:].replace('-', '_')}" for name in self.opts)]))
+
     def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
-        shown = self.opts
-        self.opts = list(dict.fromkeys([*shown, *(f"--{name[2:].replace('-', '_')}" for name in shown)]))
+        shown, self.opts = self.opts, self.spellings
         super().add_to_parser(parser, ctx)
         self.opts = shown
+
+
+class WithSwitches(click.Command):
+    """A switch takes the next word only if that is a yes or a no, so that a suite may follow it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [one for one in self.params if isinstance(one, _Respelt) and one.metavar == SWITCH["metavar"]]
+        switches = {name for option in options for name in option.spellings}
+        words = [
+            f"{word}=yes" if word in switches and following.lower() not in _ANSWERS else word
+            for word, following in itertools.pairwise([*args, ""])
+        ]
+        return super().parse_args(ctx, words)
 
 
 def flag(*names: str, **attributes: Any) -> Decorator:
@@ -43,6 +64,7 @@ def filter_options(command: Command) -> Command:
     """Goes under `request_options`. The command gets an amended `request`, and `filters`."""
     options = [
         click.argument("suites", metavar="[SUITE]...", nargs=-1),
+        flag("--device", metavar="cpu|cuda", help="Only cases on this device."),
         flag("--tag-filter", metavar="TAG", help="The same as --tag."),
         flag("--operators", metavar="NAME[,NAME]", help="Only these operators."),
         flag("--operator-range", metavar="a-c,e", help="Only operators that start with these letters."),
@@ -63,6 +85,8 @@ def filter_options(command: Command) -> Command:
         for name, values in (("suite", suites), ("tag", _words(rest.pop("tag_filter")))):
             if values:
                 flags[name] = (*flags.get(name, ()), *values)
+        if (device := rest.pop("device")) not in (None, "None"):
+            flags["device"] = device
         filters = Filters(
             _words(rest.pop("operators")),
             _initials(_words(rest.pop("operator_range"))),

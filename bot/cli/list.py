@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from bot.cli._options import request_options
-from bot.cli._suite_flags import filter_options, flag
+from bot.cli._suite_flags import NOT_FOR_ONE_TREE, WithSwitches, filter_options, flag
 
 if TYPE_CHECKING:
     from bot.compare import Request
     from bot.run.cases import Filters
 
-_TIMING = ("threads", "threshold", "budget", "suite-from", "allocator", "launcher", "stmt")
 
-
-@click.command("list", short_help="Print the names of a suite's benchmarks.")
-@request_options(without=_TIMING, in_place=True)
+@click.command("list", cls=WithSwitches, short_help="Print the names of a suite's benchmarks.")
+@request_options(without=(*NOT_FOR_ONE_TREE, "threads", "allocator", "launcher", "stmt"), in_place=True)
 @filter_options
 @flag("--list-ops", is_flag=True, help="Print the operators instead.")
 @flag("--list-tests", is_flag=True, hidden=True)

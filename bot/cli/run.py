@@ -9,7 +9,7 @@ import click
 
 from bot.cli._options import request_options
 from bot.cli._output import _Destination
-from bot.cli._suite_flags import SWITCH, filter_options, flag, model_options
+from bot.cli._suite_flags import NOT_FOR_ONE_TREE, SWITCH, WithSwitches, filter_options, flag, model_options
 from bot.errors import UserError
 
 if TYPE_CHECKING:
@@ -25,8 +25,10 @@ _FILE: dict[str, Any] = {"type": _Destination(), "metavar": "FILE"}
 _FOR_MODELS = ("run_individual", "output", "output_folder", "print_output")
 
 
-@click.command("run", short_help="Time a suite, a statement or a model, with nothing to compare it to.")
-@request_options(without=("threshold", "budget", "suite-from"), in_place=True)
+@click.command(
+    "run", cls=WithSwitches, short_help="Time a suite, a statement or a model, with nothing to compare it to."
+)
+@request_options(without=NOT_FOR_ONE_TREE, in_place=True)
 @filter_options
 @flag("--iterations", "--iteration", "--iter", **_COUNT, help="Timed calls in each run. [default: about 10 ms]")
 @flag("--warmup-iterations", "--warmup", **_COUNT, help="Untimed calls before them. [default: until steady]")
@@ -57,11 +59,14 @@ def command(request: "Request", filters: "Filters", is_model: bool, **given: Any
     Exits 0 if all went well, 1 if a benchmark failed, and 2 if nothing could be timed.
     """
     from bot.run import commands
+    from bot.run.cases import Filters
 
     if threads := given["omp_num_threads"] or given["mkl_num_threads"]:
         if "threads" in request.flags:
             raise UserError("--threads cannot go with --omp-num-threads or --mkl-num-threads.")
         request = dataclasses.replace(request, flags={**request.flags, "threads": threads})
+    if request.statement and filters != Filters():
+        raise UserError("--operators, --operator-range, --test-name and --forward-only need a suite to choose from.")
     plan, extras = _plan(given, bool(request.statement)), _extras(given, is_model)
     if given["list_tests"] or given["list_ops"]:
         sys.exit(commands.list_cases(request, filters, given["list_ops"], upstream_layout=True))

@@ -81,7 +81,7 @@ def list_cases(request: Request, filters: Filters, operators: bool, upstream_lay
 
 def run_suite(request: Request, filters: Filters, plan: Plan, outputs: Outputs) -> int:
     results: list[Result] = []
-    with workplace(request, plan.seconds) as place:
+    with workplace(request, plan.allowance) as place:
         found = find(place, request, filters)
         outputs.say(text.banner(() if request.statement or filters.test_name else place.settings.tag))
         status = _broken_files(found)
@@ -102,7 +102,7 @@ def run_suite(request: Request, filters: Filters, plan: Plan, outputs: Outputs) 
 
 
 def run_model(request: Request, plan: Plan, outputs: Outputs, extras: Extras) -> None:
-    with workplace(request, plan.seconds) as place:
+    with workplace(request, plan.allowance) as place:
         found = find(place, request, Filters())
         results: list[Result] = []
         try:

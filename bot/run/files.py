@@ -26,10 +26,11 @@ COLUMNS = (
 def csv_header(path: Path) -> str:
     """What must come before new rows in this file. One that holds another table is refused."""
     old = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
-    header = ",".join(COLUMNS)
-    if old and old.splitlines()[0] != header:
+    if not old.strip():
+        return ",".join(COLUMNS) + "\n"
+    if tuple(name.strip(' "') for name in old.strip().splitlines()[0].split(",")) != COLUMNS:
         raise UserError(f"{path} has other columns than --output-csv writes. Name another file.")
-    return header + "\n" if not old else "" if old.endswith("\n") else "\n"
+    return "" if old.endswith("\n") else "\n"
 
 
 def csv_rows(results: Sequence[Result]) -> str:

@@ -17,6 +17,7 @@ from bot.worker import modes
 from bot.worker.protocol import Address, Description
 
 PROCESSES = 5
+CALLS_IN_A_TIMEOUT = 10
 GROUP = 25  # Cases that share their workers. Results come a group at a time.
 
 
@@ -32,6 +33,10 @@ class Plan:
     @property
     def processes(self) -> int:
         return self.runs or (1 if self.iterations else PROCESSES)
+
+    def allowance(self, timeout: float) -> float:
+        """Work that was asked for is no hang."""
+        return timeout * max(1, ((self.iterations or 0) + (self.warmup or 0)) / CALLS_IN_A_TIMEOUT) + self.seconds
 
     @property
     def options(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Workers that run in the user's own folder. With one tree there is nothing to keep apart, so nothing is copied."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,11 @@ class _Folder(Repository):
 
 
 class _InPlace(Tree):
-    def __init__(self, root: Path, side: Side, suites: tuple[layout.Suite, ...]) -> None:
+    def __init__(self, root: Path, side: Side, suites: tuple[layout.Suite, ...], folder: Path) -> None:
         super().__init__(_Folder(root), side, suites)
         roots, packages = layout.import_roots(root), frozenset[str]()
+        if not suites and folder != root:  # A statement or a model's factory may import what lies where it was typed.
+            roots = (*roots, folder.relative_to(root).as_posix())
         with contextlib.suppress(PermissionError):  # A plain folder may hold other people's.
             packages = layout.packages(root, roots) - _NOT_THE_PROJECT
         self._place = {"path": str(root), "roots": roots, "packages": sorted(packages), "in_place": True}
@@ -47,26 +49,27 @@ class Workplace:
 
 
 @contextlib.contextmanager
-def workplace(request: Request, extra_seconds: float = 0) -> Iterator[Workplace]:
-    """`request.repository` is any folder. `extra_seconds` lengthens the timeout."""
+def workplace(request: Request, allowance: Callable[[float], float] = float) -> Iterator[Workplace]:
+    """`request.repository` is any folder. `allowance` lengthens the timeout, unless a flag has set that."""
     folder = request.repository.root
     root = _project_root(folder)
     settings = override(read_settings(root), request.flags)
     start = folder if "suite" in request.flags else root
-    suites = () if request.statement else tuple(_suite(spelling, start) for spelling in settings.suite)
+    suites = () if request.statement else tuple(_suite(one, start, settings.pytest_args) for one in settings.suite)
+    timeout = settings.timeout if "timeout" in request.flags else allowance(settings.timeout)
     python = interpreter(request.head_python)
     with Janitor() as janitor:
         side = Side(Revision("", WORKING_TREE), janitor.folder / "tree", python, {})
         side.path.mkdir()
-        with Lab(janitor, {python}, replace(settings, timeout=settings.timeout + extra_seconds)) as lab:
-            yield Workplace(lab, _InPlace(root, side, suites), settings)
+        with Lab(janitor, {python}, replace(settings, timeout=timeout)) as lab:
+            yield Workplace(lab, _InPlace(root, side, suites, folder), settings)
 
 
 def _project_root(folder: Path) -> Path:
     return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), folder)
 
 
-def _suite(spelling: str, folder: Path) -> layout.Suite:
+def _suite(spelling: str, folder: Path, pytest_arguments: tuple[str, ...]) -> layout.Suite:
     if spelling == BUNDLED:
         return layout.locate_suite(spelling, folder)
     path = (folder / Path(spelling).expanduser()).resolve()
@@ -74,4 +77,4 @@ def _suite(spelling: str, folder: Path) -> layout.Suite:
         hint = suggestion(path.name, [BUNDLED, *(one.name for one in path.parent.glob("*"))])
         advice = hint or " Name one with --suite, try --suite bundled, or start one with `bot init`."
         raise UserError(f"There is no benchmark suite at {spelling}.{advice}")
-    return layout.locate_suite(str(path), folder)
+    return layout.locate_suite(str(path), folder, pytest_arguments)

@@ -49,6 +49,10 @@ def test_a_lambda_leaves_its_address_out_of_the_name():
     assert case["name"] == "Double_N[<function<lambda>>,2]"
 
 
+def test_cuda_is_the_device_under_any_name():
+    assert [entry(where=where).device for where in ("cuda", "cpu")] == ["cuda", "cpu"]
+
+
 def test_a_class_may_name_its_own_cases():
     class Named(Double):
         def test_name(self, **attributes):

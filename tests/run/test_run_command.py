@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from bot.run.files import COLUMNS, csv_header
+from bot.run.timing import Plan
 from tests.projects import SPIN
 from tests.run.run_helpers import Folder, printed_times
 
@@ -191,6 +193,18 @@ def test_the_files_hold_the_printed_times(whole, out):
     assert "| `raises` | failed: " in table
 
 
+@pytest.mark.parametrize("form", ["{}\n", "\ufeff{}\r\n", '"{}"\n', "\n{} \n"])
+def test_a_csv_that_a_spreadsheet_saved_is_appended_to(tmp_path, form):
+    header = ('","' if '"' in form else ",").join(COLUMNS)
+    (tmp_path / "a.csv").write_text(form.format(header), encoding="utf-8")
+    assert csv_header(tmp_path / "a.csv") == ""
+
+
+def test_the_timeout_grows_with_the_work_that_was_asked_for():
+    assert Plan().allowance(60) == Plan(iterations=3).allowance(60) == 60
+    assert Plan(iterations=90, warmup=10, seconds=5).allowance(60) == 605
+
+
 def test_a_file_runs_as_a_module_once_the_path_is_set(folder):
     path = os.pathsep.join([folder.bot("path").stdout.strip(), *filter(None, [os.environ.get("PYTHONPATH")])])
     flags = ["--iterations", "3", "--tag_filter", "long", "--report_aibench", "true"]
@@ -208,7 +222,7 @@ def test_a_file_runs_as_a_module_once_the_path_is_set(folder):
 
 
 def test_jit_mode_runs_in_torchscript(folder):
-    run = folder.bot("run", "--suite", "modes.py", "--use_jit")
+    run = folder.bot("run", "--use_jit", "modes.py", "--forward_only", "False", "--device", "None")
     assert run.status == 0, run.stderr
     assert "# Mode: JIT\n" in run.stdout
     assert "in 5 runs)" in run.stdout
@@ -232,6 +246,9 @@ def test_a_test_name_needs_no_tag(folder):
         (["pt/scale_test.py", "--operators", "scael"], "Did you mean 'scale'"),
         (["pt", "--operator-range", "c-a"], "--operator-range"),
         (["pt", "--use-jit", "--use-compile"], "cannot go with"),
+        (["pt", "--device", "tpu"], "expected one of cpu, cuda"),
+        (["pt", "--memory", "block"], "No such option"),
+        (["--stmt", "1", "--operators", "add"], "need a suite"),
         (["pt", "--iterations", "many"], "--iterations"),
         (["pt", "--output-csv", "lib.py"], "other columns"),
         (["pt", "--json", "a", "--markdown", "a"], "same file"),

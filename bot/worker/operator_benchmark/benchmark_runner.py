@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,4 +20,5 @@ def main() -> NoReturn:
     if "_opbench_worker.serve" in sys.modules:
         raise RuntimeError('call benchmark_runner.main() under `if __name__ == "__main__":`')
     sys.stdout.flush()
+    signal.signal(signal.SIGINT, lambda *_: None)  # `bot` gets it too, and needs time to write what it has measured.
     sys.exit(subprocess.call([bot, "run", "--suite", file, "--python", sys.executable, *sys.argv[1:]]))

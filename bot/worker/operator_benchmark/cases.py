@@ -63,6 +63,15 @@ class OperatorEntry(Entry):
         self.family = self._name or benchmark.__name__
         self.label = f"{modes.BACKWARD if backward else modes.FORWARD} {benchmark.__name__} {self._name} {row['tags']}"
 
+    @functools.cached_property
+    def parameters(self) -> dict[str, str]:
+        return super().parameters
+
+    @property
+    def device(self) -> str:
+        """operator_benchmark takes "cuda" under any attribute's name."""
+        return "cuda" if "cuda" in self.parameters.values() else super().device
+
     def fingerprint(self, variant: int = 0) -> str:
         return digest(self._benchmark, self._function, self.arguments, self._backward, variant)
 
@@ -83,12 +92,16 @@ class OperatorEntry(Entry):
         ]
 
     def _description(self, address: Address, family: str, name: str) -> Description:
-        return {
-            **super().describe(address),
-            "name": f"{name}_BACKWARD" if self._backward else name,
-            "family": family,
-            "fingerprint": self.fingerprint(address["variant"]),
-        }
+        return Description(
+            address=address,
+            name=f"{name}_BACKWARD" if self._backward else name,
+            family=family,
+            parameters=self.parameters,
+            tags=list(self.tags),
+            device=self.device,
+            fingerprint=self.fingerprint(address["variant"]),
+            final=True,
+        )
 
     def _build(self, variant: int) -> TorchBenchmarkBase:
         instance = self._benchmark()
