@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from bot.worker.protocol import Address, Description
 PROCESSES = 5
 CALLS_IN_A_TIMEOUT = 10
 GROUP = 25  # Cases that share their workers. Results come a group at a time.
+MOST_GROUPS = 10  # Of one file. Every worker imports it, which takes the longer the more cases it has.
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,10 @@ def time_cases(place: Workplace, cases: Sequence[Description], plan: Plan) -> It
     for threads in place.settings.threads:
         for _, neighbours in itertools.groupby(cases, lambda case: case["address"]["file"]):
             results = [Result(case, *modes.in_mode(case["address"], plan.mode), threads) for case in neighbours]
-            for start in range(0, len(results), GROUP):
+            size = max(GROUP, math.ceil(len(results) / MOST_GROUPS))
+            for start in range(0, len(results), size):
                 # One lane: work on another core would take its share of the caches and the memory bus.
-                place.lab.each(time_group, [group := results[start : start + GROUP]], threads)
+                place.lab.each(time_group, [group := results[start : start + size]], threads)
                 yield from group
 
 

@@ -65,6 +65,18 @@ def test_a_call_that_waits_for_the_gpu_cannot_be_split(gpu):
     assert timers.launch_and_kernels(lambda: (gpu.launch(5, 1000), gpu.synchronize())) is None
 
 
+def test_every_call_on_the_gpu_starts_from_the_same_inputs(gpu):
+    x, seen = torch.zeros(1), set()
+
+    def call():
+        gpu.launch(10, 1000)
+        seen.add(x.add_(1).item())
+
+    batches.study(Subject(call, x, device="cuda"), [2], warmup=1, at_least=0)
+    assert seen == {1}
+    assert x.item() == 0  # Another case may share it.
+
+
 def test_a_run_reports_all_three_times(gpu):
     sample = batches.study(Subject(lambda: gpu.launch(10, 1000), device="cuda"), [10], warmup=1, at_least=0)
     assert sample == {"batches": [1001], "calls": 10, "traffic": None, "peak": 2048, "launch": 10, "kernels": 1000}

@@ -1,8 +1,10 @@
 """Times a case by itself, in batches of calls."""
 
+import contextlib
 import gc
 import math
 import random
+from collections.abc import Callable
 from statistics import median
 from typing import Any
 
@@ -25,14 +27,15 @@ def study(subject: Subject, batches: list[int] | None, warmup: int | None, at_le
     """`batches` holds the number of calls in each. They repeat until they have taken `at_least` nanoseconds."""
     gc.disable()
     try:
-        if subject.device == "cuda":
-            torch.cuda.reset_peak_memory_stats()
-        times, calls = _time(Stopwatch(subject, random.Random()), batches, warmup, at_least)
+        with contextlib.closing(Stopwatch(subject, random.Random())) as stopwatch:
+            if on_gpu := subject.device == "cuda":
+                torch.cuda.reset_peak_memory_stats()  # The stopwatch has just had a copy of every input.
+            times, calls = _time(stopwatch, batches, warmup, at_least)
+            extras = _on_gpu(subject, undo=stopwatch.close) if on_gpu else {}
     finally:
         gc.enable()
     traffic = subject.inputs.get_memory_traffic_bytes() if isinstance(subject.inputs, TorchBenchmarkBase) else None
-    result = {"batches": times, "calls": calls, "traffic": None if traffic is None else float(traffic)}
-    return result | _on_gpu(subject) if subject.device == "cuda" else result
+    return {"batches": times, "calls": calls, "traffic": None if traffic is None else float(traffic), **extras}
 
 
 def _time(
@@ -65,10 +68,11 @@ def _filling(cost: float) -> int:
     return max(1, round(BATCH / cost))
 
 
-def _on_gpu(subject: Subject) -> dict[str, float]:
+def _on_gpu(subject: Subject, undo: Callable[[], None]) -> dict[str, float]:
     peak = {"peak": torch.cuda.max_memory_allocated()}
     splits = []
     for _ in range(LAUNCHES):
+        undo()
         if subject.reset:
             subject.reset()
         if not (split := launch_and_kernels(subject.call)):
