@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import extensions, state
+from . import compiler, extensions, state
 
 # Known not to start threads, touch a GPU or import the project, so the common parent may import them.
 _SHAREABLE = {"torch", "torchgen", "numpy", "scipy", "sympy", "mpmath", "networkx", *sys.stdlib_module_names}
@@ -58,9 +58,12 @@ class Isolation:
         self._provided = {path.name.partition(".")[0] for folder in tree["before"] for path in Path(folder).iterdir()}
         self._environment = dict(os.environ)
 
-        self._extensions = extensions.Extensions(tree)
-        if extensions.MODULE in sys.modules:
-            self._extensions.attach(sys.modules[extensions.MODULE])
+        self._attachments: dict[str, Callable[[ModuleType], None]] = {
+            extensions.MODULE: extensions.Extensions(tree).attach,
+            compiler.MODULE: functools.partial(compiler.attach, Path(tree["compiling"])),
+        }
+        for name in self._attachments.keys() & sys.modules.keys():
+            self._attachments[name](sys.modules[name])
 
         sys.path[:] = [*self.roots, *tree["before"], *(self.twin(entry) or entry for entry in sys.path), *tree["after"]]
         standard = (BuiltinImporter, FrozenImporter, PathFinder)
@@ -74,8 +77,8 @@ class Isolation:
         return None
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name == extensions.MODULE:
-            return _then(PathFinder.find_spec(name, path), self._extensions.attach)
+        if name in self._attachments:
+            return _then(PathFinder.find_spec(name, path), self._attachments[name])
         if name in self.packages:
             path = self.roots
         elif self._importing or not any(_inside(folder, str(self.tree)) for folder in path or ()):
@@ -124,7 +127,7 @@ class Isolation:
                 foreign.append(file)
         # A module that reads a variable which the project sets must be imported after the project.
         changed = {name for name, _ in os.environ.items() ^ self._environment.items()}
-        unsafe = any(not name.startswith("PYTEST_") for name in changed)
+        unsafe = any(not name.startswith(("PYTEST_", "_TORCHINDUCTOR_")) for name in changed)
         return {"own": own, "foreign": foreign, "shareable": [] if unsafe else shareable}
 
 

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import heap, state, suites
+from . import compiler, heap, suites
 from .entry import Subject
 from .imports import Isolation
 from .protocol import Address, Channel, Description, Fault
@@ -78,7 +78,7 @@ class Worker:
         tempfile.tempdir = None
         os.chdir(tree["path"])
         torch.set_num_threads(threads)
-        state.keep_compiled_graphs_apart(tree["label"])
+        compiler.keep_graphs_apart(tree["label"])
         self._threads = threads
         self._isolation = Isolation(tree, seed)
         self._suite = suites.Loader(self._isolation)

@@ -77,19 +77,3 @@ def seeded(seed: int) -> Iterator[None]:
         torch.set_rng_state(saved[1])
         if numpy:
             numpy.random.set_state(saved[2])
-
-
-def forget_compiled_graphs() -> None:
-    """Cases share code, and one case's shapes would make the next one's graph dynamic, or use up its recompiles."""
-    if getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0):
-        torch.compiler.reset()
-
-
-def keep_compiled_graphs_apart(label: str) -> None:
-    """The sides share torch.compile's kernels and their tuning, which are keyed by source, so luck falls on both.
-
-    Its graphs are keyed too loosely to see a changed decomposition or custom operator, so each tree has its own.
-    """
-    config = getattr(torch.compiler, "config", None)
-    if config and hasattr(config, "cache_key_tag"):
-        config.cache_key_tag = label

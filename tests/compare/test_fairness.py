@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.projects import SPIN, Project
+from tests.projects import SPIN, Project, suite_of
 
 LIBRARY = (
     SPIN
@@ -133,3 +133,11 @@ def test_keeping_cases_in_their_first_state_changes_no_verdict(run, family):
 def test_a_failure_is_excused_only_if_base_fails_as_soon(run):
     assert run.cases["overflows_on_both"]["same_on_base"]
     assert not run.cases["breaks_long_before_base_overflows"]["same_on_base"]
+
+
+def test_a_compiled_function_is_judged_though_compiling_outlasts_the_time_limit(project):
+    source = "import torch\n@torch.compile\ndef op(x): return {}.sum()"
+    suite = suite_of("op").replace("return lambda: lib.op()", "x = lib.torch.rand(1 << 17); return lambda: lib.op(x)")
+    project.commit({"lib.py": source.format("x"), "bench_suite/cases.py": suite})
+    project.write({"lib.py": source.format("x.sin().cos().tan().exp()")})
+    assert project.compare("--explain", "off", "--timeout", "20s").verdicts == {"op": "regression"}

@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from .. import opbench, operator_benchmark, state
+from .. import compiler, opbench, operator_benchmark, state
 from ..entry import REGISTRY, Entry, is_plain
 from ..imports import Isolation
 from ..protocol import Address
@@ -99,7 +99,7 @@ class Loader:
             yield entry
         finally:
             state.restore(self._isolation.project_state)
-            state.forget_compiled_graphs()
+            compiler.forget_graphs()
             gc.collect()
 
     def _turn_to(self, file: SuiteFile | None) -> None:

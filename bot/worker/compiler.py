@@ -1,0 +1,77 @@
+"""What workers share of torch.compile's work, and what they must not."""
+
+import functools
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+MODULE = "torch._inductor.codecache"
+
+
+def attach(flag: Path, codecache: ModuleType) -> None:
+    """Probe the processor and prepare torch's headers once in a run. Each process would spend half a minute on it.
+
+    While `flag` exists, the time limit waits. A release of torch that lacks one of these steps is only slower.
+    """
+    folder = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "shared")
+    folder.mkdir(parents=True, exist_ok=True)
+    vars(codecache).update(_HEADER_DIR=str(folder), _HEADER_LOCK_DIR=str(folder / "locks"))
+
+    def replace(owner: object, name: str, identity: Callable[..., object] | None = None) -> None:
+        if step := getattr(owner, name, None):
+            step = announced(step, flag)
+            setattr(owner, name, _remembered(step, identity, folder) if identity else step)
+
+    probe = getattr(sys.modules.get("torch._inductor.cpu_vec_isa"), "VecISA", None)
+    replace(probe, "check_build", lambda isa, code: (isa.build_arch_flags(), code))
+    replace(codecache, "_precompile_header", lambda header, command, **_: (header, command))
+    replace(codecache, "_worker_compile_cpp")
+
+
+def announced(step: Callable[..., Any], flag: Path) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def flagged(*arguments: object, **options: object) -> Any:
+        flag.touch()
+        try:
+            return step(*arguments, **options)
+        finally:
+            flag.unlink(missing_ok=True)
+
+    return flagged
+
+
+def _remembered(step: Callable[..., Any], identity: Callable[..., object], folder: Path) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def remembered(*arguments: object, **options: object) -> Any:
+        key = json.dumps([torch.__file__, identity(*arguments, **options)])
+        answer = folder / hashlib.sha256(key.encode()).hexdigest()
+        if not answer.exists():
+            draft = answer.with_suffix(f".{os.getpid()}")
+            draft.write_text(json.dumps(step(*arguments, **options)))
+            draft.replace(answer)
+        return json.loads(answer.read_text())
+
+    return remembered
+
+
+def forget_graphs() -> None:
+    """Cases share code, and one case's shapes would make the next one's graph dynamic, or use up its recompiles."""
+    if getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0):
+        torch.compiler.reset()
+
+
+def keep_graphs_apart(label: str) -> None:
+    """The sides share torch.compile's kernels and their tuning, which are keyed by source, so luck falls on both.
+
+    Its graphs are keyed too loosely to see a changed decomposition or custom operator, so each tree has its own.
+    """
+    config = getattr(torch.compiler, "config", None)
+    if config and hasattr(config, "cache_key_tag"):
+        config.cache_key_tag = label
