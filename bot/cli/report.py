@@ -1,5 +1,6 @@
 """`bot report`: show a saved report again, or merge those of shards."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import TextIO
@@ -28,6 +29,7 @@ def command(files: tuple[Path, ...], outputs: Outputs, template: TextIO | None) 
                 raise UserError(f"--{flag} would overwrite the report, {file}.")
     if template and not outputs.markdown:
         raise UserError("--template shapes the comment, so it needs --markdown FILE.")
+    gc.disable()  # A large report is millions of objects with no cycle among them.
     reports = [(str(file), read_report(file)) for file in files]
     report = merge(reports) if len(reports) > 1 or reports[0][1].shard else reports[0][1]
     outputs.deliver(report, template.read() if template else None)

@@ -1,6 +1,7 @@
 """Runs studies in workers of their own, where a failure costs only the study that met it."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -28,24 +29,24 @@ class Bench:
     def __init__(self, lab: Lab, cores: Cores, over: Callable[[], bool]) -> None:
         self._lab, self._cores, self._over = lab, cores, over
         self._workers: dict[Tree, tuple[Handle, contextlib.ExitStack]] = {}
-        self._crashes: list[str] = []
+        self._crashes: dict[str, list[str]] = defaultdict(list)  # By study.
 
     def study(self, name: str, task: Task, side: int, reply: type[Reply], **options: Any) -> Reply:
-        target = task.targets[side]
+        target, crashes = task.targets[side], self._crashes[name]
         if self._over():
             raise StudyError("the budget ended")
-        if len(self._crashes) >= MOST_CRASHES:
-            raise StudyError(self._crashes[-1])
+        if len(crashes) >= MOST_CRASHES:
+            raise StudyError(crashes[-1])
         try:
             worker = self._worker(task, side)
             worker.renew()
             value = worker.ask("study", name=name, address=target.address, seed=SEED, options=options)
-            self._crashes.clear()
+            crashes.clear()
             return msgspec.convert(value, reply)
         except (WorkerError, UserError, msgspec.ValidationError) as error:
             self.dismiss(target.tree)
             if getattr(error, "fatal", True):
-                self._crashes.append(str(error))
+                crashes.append(str(error))
             raise StudyError(getattr(error, "cause", str(error))) from error
 
     def _worker(self, task: Task, side: int) -> Handle:

@@ -39,7 +39,7 @@ def of_time(base: Profile, head: Profile, change: float, lines: Lines) -> tuple[
 
 def of_memory(base: Profile, head: Profile, growth: int, lines: Lines) -> tuple[Cause, ...]:
     if head.nodes and not base.nodes:
-        return (Cause(Reason.AUTOGRAD, "", "0", str(head.nodes)),)
+        return (Cause(Reason.AUTOGRAD, "", "0", str(head.nodes), source=_where_recorded(head, lines)),)
     diff = line_up(base, head)
 
     def allocated(suspect: Suspect) -> int:
@@ -84,9 +84,8 @@ class _Scales:
                 yield _Weighed(self._weight(seconds), _cause(suspect, self._diff, self._lines))
         if records:
             unaltered[self._slow] += self._take(outside, slow.nodes)
-            counts = (str(profile.nodes) for profile in self._profiles)
-            source = self._lines.best(_lines_run(self._profiles[1].functions))
-            cause = Cause(Reason.AUTOGRAD, "", next(counts), next(counts), source=_if_changed(source))
+            old, new = (str(profile.nodes) for profile in self._profiles)
+            cause = Cause(Reason.AUTOGRAD, "", old, new, source=_where_recorded(self._profiles[1], self._lines))
             yield _Weighed(self._weight(unaltered), cause)
         if self._stands_out(outside, slow.seconds):
             yield from self._python(self._weight(outside))
@@ -121,6 +120,12 @@ class _Scales:
 
 def _lines_run(functions: Sequence[Function]) -> list[tuple[tuple[str, int], ...]]:
     return [tuple((one.file, line) for line in (one.line, *one.lines)) for one in functions]
+
+
+def _where_recorded(head: Profile, lines: Lines) -> Source | None:
+    """A deleted `no_grad` leaves no line to point at, so the first operator's stands in for it."""
+    changed = _if_changed(lines.best(_lines_run(head.functions)))
+    return changed or lines.best(stack for row in head.operators for stack in row.stacks)
 
 
 def _if_changed(source: Source | None) -> Source | None:

@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,11 +26,12 @@ SPREADS = 100  # How many times the gap between a side's two peaks it must grow 
 PROFILED_SECONDS, MOST_CALLS = 2e-3, 15
 RARE_SECONDS, RARE_CALLS = 1.0, 150  # Where the mean decided, enough calls to meet the rare slow ones.
 RETRY_FACTOR = 4
+MEMORY, RESULTS, BOTH = "Memory was", "Results were", "Memory and results were"
 
 
 class Survey(msgspec.Struct, frozen=True):
     checksums: dict[str, str]
-    peak: int
+    peak: int | None = None  # Unknown where the profiler failed.
 
 
 class Explained(NamedTuple):
@@ -53,8 +54,8 @@ def explain(
     inquiry = _Inquiry(tasks, lab, settings, folder, over)
     found = inquiry.run([case for case in cases if case.name in tasks and case.head_seconds])
     gaps = tuple(
-        f"Memory and results were not checked for {count} of {len(found)} cases: {why}."
-        for why, count in Counter(inquiry.unchecked.values()).most_common(3)
+        f"{what} not checked for {count} of {len(found)} cases: {why.rstrip('.')}."
+        for (what, why), count in Counter(inquiry.unchecked.values()).most_common(3)
     )
     explained = tuple(found.get(case.name, case) for case in cases)
     # A gate that could not look must not pass.
@@ -68,7 +69,7 @@ class _Inquiry:
         self._tasks, self._lab, self._settings, self._folder, self._over = tasks, lab, settings, folder, over
         self._surveys: dict[tuple[str, int], Survey] = {}
         self._lines: dict[tuple[Path, Path], Lines] = {}
-        self.unchecked: dict[str, str] = {}
+        self.unchecked: dict[str, tuple[str, str]] = {}  # What was not checked, and why.
 
     def run(self, cases: Sequence[Case]) -> dict[str, Case]:
         found: dict[str, Case] = {}
@@ -94,7 +95,7 @@ class _Inquiry:
                     try:
                         found[case.name] = self._follow_up(bench, case)
                     except Exception as error:  # The verdicts are in, and no fault here may lose them.
-                        found[case.name], self.unchecked[case.name] = case, repr(error)
+                        found[case.name], self.unchecked[case.name] = case, (BOTH, repr(error))
 
         self._lab.each(survey, (BASE, HEAD), threads, device)
         queue = iter(sorted(cases, key=lambda case: case.verdict is not Verdict.REGRESSION))  # Shared by the lanes.
@@ -102,24 +103,34 @@ class _Inquiry:
         return found
 
     def _survey(self, bench: Bench, case: Case, side: int) -> None:
+        task = self._tasks[case.name]
+        with self._checking(case, MEMORY):
+            self._surveys[case.name, side] = bench.study("survey", task, side, Survey)
+            return
+        with self._checking(case, BOTH):  # The output check needs no profiler.
+            self._surveys[case.name, side] = Survey(bench.study("checksums", task, side, dict[str, str]))
+
+    @contextlib.contextmanager
+    def _checking(self, case: Case, what: str) -> Iterator[None]:
         try:
-            self._surveys[case.name, side] = bench.study("survey", self._tasks[case.name], side, Survey)
+            yield
         except StudyError as error:
-            self.unchecked[case.name] = str(error)
+            earlier, _ = self.unchecked.get(case.name, (what, ""))
+            self.unchecked[case.name] = what if what == earlier else BOTH, str(error)
 
     def _follow_up(self, bench: Bench, case: Case) -> Case:
         task = self._tasks[case.name]
         base, head = (self._surveys.get((case.name, side)) for side in (BASE, HEAD))
-        if head:
-            case = replace(case, memory=Memory(base.peak if base else None, head.peak))
-        try:
-            if base and head and self._grew(base.peak, head.peak):
-                case = self._confirm_growth(bench, case, base.peak, head.peak)
-            # Each side's own definition may make other inputs.
-            if base and head and base.checksums != head.checksums and case.definition != "each":
+        before, after = (survey.peak if survey else None for survey in (base, head))
+        if after is not None:
+            case = replace(case, memory=Memory(before, after))
+            if before is not None and self._grew(before, after):
+                with self._checking(case, MEMORY):
+                    case = self._confirm_growth(bench, case, before, after)
+        # Each side's own definition may make other inputs.
+        if base and head and base.checksums != head.checksums and case.definition != "each":
+            with self._checking(case, RESULTS):
                 case = self._compare_results(bench, case)
-        except StudyError as error:
-            self.unchecked[case.name] = str(error)
         if case.verdict not in FLAGGED and not case.memory_grew:
             return case
         try:
@@ -136,7 +147,8 @@ class _Inquiry:
     def _confirm_growth(self, bench: Bench, case: Case, *peaks: int) -> Case:
         """A peak that is a matter of chance does not come out the same twice, so it must also clear its own spread."""
         task = self._tasks[case.name]
-        base, head = (sorted([peaks[side], bench.study("survey", task, side, Survey).peak]) for side in (BASE, HEAD))
+        again = [bench.study("survey", task, side, Survey).peak or 0 for side in (BASE, HEAD)]
+        base, head = map(sorted, zip(peaks, again, strict=True))
         spread = base[1] - base[0] + head[1] - head[0]
         grew = self._grew(base[1], head[0] - SPREADS * spread)
         blocks = grew and self._settings.memory == "block"
@@ -153,7 +165,7 @@ class _Inquiry:
                 return replace(case, random=True)
             if not (found := recheck(HEAD, "compare")):
                 return case
-            if bench.study("survey", task, BASE, Survey).checksums != self._surveys[case.name, BASE].checksums:
+            if bench.study("checksums", task, BASE, dict[str, str]) != self._surveys[case.name, BASE].checksums:
                 bench.dismiss(task.targets[BASE].tree)
                 if recheck(BASE, "repeat"):
                     return replace(case, random=True)

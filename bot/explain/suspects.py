@@ -116,7 +116,7 @@ def _names(rows: Iterable[Row]) -> list[str]:
 
 def _listed(rows: list[Row]) -> str:
     names = _names(rows)
-    return ", ".join(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} more"])
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]}, {names[1]} and {len(names) - 2} more"
 
 
 def _counted(rows: list[Row]) -> str:

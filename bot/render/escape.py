@@ -14,6 +14,7 @@ _COMMAND = re.compile(r"^\s*:(?=:)|##(?=\w*\[)")
 _INERT = re.compile(
     r"\(?(?![a-fA-F]{7})([^\W\d_]+(['-][^\W\d_]+)*|[+−]?\d{1,6}([.,]\d{1,3})*[%×]?)\)?[.,;:]?",
 )
+_WORD = re.compile(r"(?:\[\d+(?:, \d+)*\]|\S)+")  # A shape is one word.
 
 
 def plain(text: str) -> str:
@@ -62,7 +63,7 @@ def _span(text: str) -> str:
 @lru_cache(maxsize=1 << 15)
 def prose(text: str) -> str:
     """A sentence in Markdown, in which anything but plain words and numbers is code."""
-    runs = groupby(_clip(text).split(), key=lambda word: bool(_INERT.fullmatch(word)))
+    runs = groupby(_WORD.findall(_clip(text)), key=lambda word: bool(_INERT.fullmatch(word)))
     sentence = " ".join(" ".join(words) if inert else _quoted(" ".join(words)) for inert, words in runs)
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", sentence)  # "1. " would start a list.
 

@@ -77,5 +77,5 @@ def result(difference: Difference | None) -> str:
     part = f"Changed {part}" if part.startswith("result") else f"Changed result ({part})"
     if difference.aspect == "value":
         share = f"{difference.share * 100:.3g}%" if difference.share >= 0.001 else "under 0.1%"
-        return f"{part}: {share} of values differ, at worst {head} for {base}"
+        return f"{part}: {share} of values differ, at worst {head} where base has {base}"
     return f"{part}: {'now' if difference.aspect == 'structure' else difference.aspect} {head}, was {base}"

@@ -44,7 +44,8 @@ def change(ratio: float | None, interval: Interval | None) -> tuple[str, str]:
         unit, sizes = "% faster", [(1 - each) * 100 for each in ratios]
     else:
         unit, sizes = "× faster", [1 / each for each in ratios]
-    return _estimate(sizes, unit, ",.1f" if sizes[0] < 9.95 else ",.0f")
+    narrow = interval is not None and round(sizes[1]) == round(sizes[2])  # "13 to 13" would say nothing.
+    return _estimate(sizes, unit, ",.1f" if sizes[0] < 9.95 or narrow else ",.0f")
 
 
 def signed_change(ratio: float | None, interval: Interval | None) -> tuple[str, str]:

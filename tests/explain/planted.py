@@ -26,7 +26,7 @@ def commit(project, plants, settings=""):
         for name, plant in plants.items():
             library += f"\ndef {name}(x=None, y=None, z=None):\n"
             for line in textwrap.dedent(getattr(plant, side)).strip().splitlines():
-                library += f"    {line}\n"
+                library += f"    {line.removesuffix('  # here')}\n"
                 if line.endswith("# here"):
                     marks[name] = library.count("\n")
         files = {"lib.py": library, "bench_suite/cases.py": suite, "pyproject.toml": f"[tool.bot]\n{settings}"}

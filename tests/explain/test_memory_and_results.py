@@ -43,7 +43,7 @@ RANDOM = {
     "by_process": Plant("", *["return os.getpid()"] * 2),
     "unwritten": Plant("", *[f"torch.full([999], {n}.)\nreturn torch.empty(999)" for n in (1, 2)]),
 }
-PLANTS = {"profiler_crash": Plant(X, "return x + 1", CRASH + "time.sleep(0.001)\nreturn x + 1")}
+PLANTS = {"profiler_crash": Plant(X, "return x + 1", CRASH + "time.sleep(0.001)\nreturn x + 2")}
 PLANTS |= MEMORY | DIFFERENT | SAME | RANDOM
 
 
@@ -115,8 +115,9 @@ def test_a_profiler_crash_costs_only_its_own_explanation(planted, cases):
     run, case = planted[0], cases["profiler_crash"]
     assert (run.status, case["verdict"]) == (1, "regression")
     assert "SIGABRT" in case["explanation"]["problem"]
+    assert case["difference"]["aspect"] == "value"
     (note,) = run.report["notes"]
-    assert note.startswith(f"Memory and results were not checked for 1 of {len(PLANTS)} cases: Killed by SIGABRT")
+    assert note.startswith(f"Memory was not checked for 1 of {len(PLANTS)} cases: Killed by SIGABRT")
 
 
 def test_bases_setting_makes_growth_block(project):

@@ -37,7 +37,7 @@ PLANTS = {
     "grad_left_on": Plant(
         "x=torch.rand(8, requires_grad=True)",
         "with torch.no_grad():\n    for _ in range(40):\n        x = x.view(8).mul(x).sin()\nreturn x",
-        "for _ in range(40):\n    x = x.view(8).mul(x).sin()\nreturn x",
+        "for _ in range(40):\n    x = x.view(8).mul(x).sin()  # here\nreturn x",
         "autograd",
     ),
     "larger_intermediate": Plant(
@@ -69,7 +69,7 @@ PLANTS = {
         "aten::scaled_dot_product_attention",
     ),
     "slower_kernel": Plant(
-        "x=torch.rand(4096), y=torch.arange(4096.)",
+        "x=torch.rand(30000), y=torch.arange(30000.)",  # Too long for the branch predictor to learn.
         "return y.sort()",
         "return x.sort()  # here",
         "kernel",
@@ -85,6 +85,7 @@ PLANTS = {
     ),
 }
 FASTER = {"removed_copy": Plant(MATRIX, "return x.clone().sum()", "return x.sum()", "removed", "aten::clone")}
+UNEDITED = {"grad_left_on", "other_backend"}  # Their marked line only moved into or out of a `with`.
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +104,7 @@ def test_the_planted_cause_is_named_first(planted, name):
     assert first["reason"] == plant.reason
     assert first["subject"] == (plant.subject or first["subject"])
     if name in marks:
-        assert first["source"] == {"file": "lib.py", "line": marks[name], "changed": True}
+        assert first["source"] == {"file": "lib.py", "line": marks[name], "changed": name not in UNEDITED}
 
 
 def test_the_diff_has_shapes_flops_and_self_time(planted):
@@ -112,6 +113,11 @@ def test_the_diff_has_shapes_flops_and_self_time(planted):
     assert wide["base"] is None
     assert (wide["head"]["calls"], wide["head"]["flops"], wide["head"]["allocated"]) == (1, 2 * 128**3, 8 * 128**2)
     assert 0 < wide["head"]["self_seconds"] < wide["head"]["seconds"]
+
+
+def test_another_backend_is_named_rather_than_its_steps(planted):
+    cause = planted[0].cases["other_backend"]["explanation"]["causes"][0]
+    assert ("flash" in cause["base"], cause["head"]) == (True, "aten::_scaled_dot_product_attention_math")
 
 
 def test_another_order_of_summing_is_the_same_result(planted):

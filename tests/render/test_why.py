@@ -73,6 +73,12 @@ def test_a_speedup_that_changed_the_result_is_no_good_news():
     assert "**" not in text
 
 
+def test_a_shape_is_one_piece_of_code():
+    cause = Cause(Reason.SHAPE, "aten::bmm", "[8, 16, 4]", "[64, 32, 32], [64, 32, 1]")
+    text = comment(report(timed("bmm", "regression", 2, explanation=because(cause))))
+    assert "`aten::bmm` on `[64, 32, 32], [64, 32, 1]`, was `[8, 16, 4]`" in text
+
+
 def test_memory_that_blocks_can_be_accepted():
     grown = timed("pad", "unchanged", 0.9, memory=Memory(0, 1 << 20, True), memory_blocks=True)
     text = comment(report(grown), Venue(pull_request=True))

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from ._sources import in_project
+from ._project import in_project
 
 
 def graphs() -> int:

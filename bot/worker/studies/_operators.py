@@ -93,7 +93,8 @@ def _count(pattern: re.Pattern[str], events: Iterable[Event]) -> int:
 
 
 def _busiest_first(events: list[Event]) -> list[str]:
+    """With what they call, so that a kernel comes before its own steps."""
     times = Counter[str]()
     for event in events:
-        times[event.name] += _own_time(event)
+        times[event.name] += event.duration
     return [name for name, _ in times.most_common()]

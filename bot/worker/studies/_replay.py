@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .. import state
 from ..entry import Subject
 from ..inputs import Inputs, Reset
+from . import _compiler
 
 
 class Replay:
@@ -38,3 +39,4 @@ def replaying(subject: Subject) -> Iterator[Replay]:
         yield Replay(subject)
     finally:
         gc.enable()
+        _compiler.forget()

@@ -1,6 +1,5 @@
 """Ties operators to the project's lines, and Python's time to the project's functions."""
 
-import os
 import re
 import sys
 from collections import Counter, defaultdict
@@ -11,6 +10,7 @@ from typing import Any
 
 from ._events import Event, Span, recording
 from ._operators import CALL, Average, by_call, operators, signature
+from ._project import in_project
 from ._replay import Replay
 
 Line = tuple[str, int]
@@ -19,14 +19,6 @@ Function = tuple[str, int, str]  # Its file, its first line and its name.
 MOST_STEPS = 50_000
 MOST_STACKS = 8
 _STEP = "opbench step "
-
-
-@lru_cache(maxsize=4096)
-def in_project(file: str, root: str) -> str | None:
-    """The path from the project's root. The profiler shortens a path by whichever entry of sys.path it starts with."""
-    paths = [file] if os.path.isabs(file) else [os.path.join(entry, file) for entry in sys.path]  # noqa: PTH117, PTH118
-    path = next(filter(os.path.isfile, paths), "")
-    return path[len(root) + 1 :].replace(os.sep, "/") if path.startswith(root + os.sep) else None
 
 
 class _Stepper:

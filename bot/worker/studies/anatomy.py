@@ -9,9 +9,9 @@ import torch
 from ..entry import Subject
 from ..imports import Isolation
 from . import _compiler, _sources
-from ._operators import COMPILED
+from ._events import Event, Span, recording, settle
+from ._operators import CALL, COMPILED, by_call, tabulate
 from ._replay import Replay, replaying
-from .operators import profile, record_calls
 
 MOST_WARM_CALLS = 12  # Past the compiler's limit on recompiles.
 # The profiler keeps an event for each call that Python makes, so this bounds its time and memory.
@@ -21,14 +21,11 @@ TRACED_SHARE = 3
 
 def study(subject: Subject, calls: int, by_mean: bool) -> dict[str, Any]:
     root = next(str(finder.tree) for finder in sys.meta_path if isinstance(finder, Isolation))
-    try:
-        with replaying(subject) as replay:
-            return _dissect(replay, root, calls, by_mean)
-    finally:
-        _compiler.forget()
+    with replaying(subject) as replay:
+        return dissect(replay, root, calls, by_mean)
 
 
-def _dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, Any]:
+def dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, Any]:
     before = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
     replay.first()
     for _ in range(MOST_WARM_CALLS if _compiler.graphs() else 0):
@@ -36,14 +33,15 @@ def _dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, 
         before = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
         replay.call()
     nodes = torch.autograd._get_sequence_nr() - before  # type: ignore[attr-defined]
-    found: dict[str, Any] = profile(replay, calls, by_mean) | _compiler.setbacks(root)
+    average = fmean if by_mean else median
+    found: dict[str, Any] = tabulate(_record(replay, calls, inputs=True), average) | _compiler.setbacks(root)
     # The compiler would take a tracer for code to compile.
     eager = not _compiler.graphs() and all(row["name"] != COMPILED for row in found["operators"].values())
     traced, lines = _sources.trace(replay, root, lines=eager)
     times = {}
     if eager and found["outside"] < PYTHON_SECONDS:
         count = calls if by_mean else max(1, calls // TRACED_SHARE)
-        times = _sources.functions(record_calls(replay, count, python=True), root, fmean if by_mean else median)
+        times = _sources.functions(_record(replay, count, python=True), root, average)
     return found | {
         "operators": [row | traced.get(key, {}) for key, row in found["operators"].items()],
         "functions": [
@@ -52,3 +50,14 @@ def _dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, 
         ],
         "nodes": nodes,
     }
+
+
+def _record(replay: Replay, calls: int, **options: bool) -> list[Event]:
+    spare = min(2, calls // 3)  # The profiler's own first steps are slow.
+    with recording(replay.device, **options) as events:
+        for _ in range(spare + calls):
+            replay.reset()
+            settle(replay.device)
+            with Span(CALL):
+                replay.call()
+    return by_call(events)[spare:]

@@ -5,14 +5,12 @@ from typing import Any
 from ..entry import Subject
 from ._events import peak_bytes, recording
 from ._replay import Replay, replaying
-from ._results import result_of
+from .checksums import of_first_call
 
 
 def study(subject: Subject) -> dict[str, Any]:
     with replaying(subject) as replay:
-        # With no checksums from before the call, every input of a case that returns nothing counts.
-        checksums = result_of(replay.first(), replay, []).checksums()
-        return {"checksums": checksums, "peak": peak(replay)}
+        return {"checksums": of_first_call(replay), "peak": peak(replay)}
 
 
 def peak(replay: Replay) -> int:

@@ -1,0 +1,13 @@
+"""Tells the measured project's files from all others."""
+
+import os
+import sys
+from functools import lru_cache
+
+
+@lru_cache(maxsize=4096)
+def in_project(file: str, root: str) -> str | None:
+    """The path from the project's root. The profiler shortens a path by whichever entry of sys.path it starts with."""
+    paths = [file] if os.path.isabs(file) else [os.path.join(entry, file) for entry in sys.path]  # noqa: PTH117, PTH118
+    path = next(filter(os.path.isfile, paths), "")
+    return path[len(root) + 1 :].replace(os.sep, "/") if path.startswith(root + os.sep) else None

@@ -1,0 +1,67 @@
+"""Compiled cases, profiled in this process: each worker of a real comparison would start the compiler anew."""
+
+import itertools
+import runpy
+
+import msgspec
+import pytest
+import torch
+
+from bot.explain import causes
+from bot.explain.lines import Lines
+from bot.explain.profiles import Profile
+from bot.records import Reason, Source
+from bot.worker.entry import Subject
+from bot.worker.studies import anatomy, survey
+from bot.worker.studies._replay import replaying
+
+X = torch.rand(8)
+LIBRARY = """\
+import torch
+def step(x, label):
+    y = x.sin()
+    {}
+    return y.cos() if label else y
+"""
+BREAK = "torch._dynamo.graph_break()"
+
+
+def compiled(root, line="pass", labels="a"):
+    root.mkdir()
+    (root / "lib.py").write_text(LIBRARY.format(line))
+    step = torch.compile(runpy.run_path(str(root / "lib.py"))["step"], backend="eager")  # Needs no C++ compiler.
+    turns = itertools.cycle(labels)
+    return Subject(lambda: step(X, next(turns)))
+
+
+def profile(root, subject):
+    with replaying(subject) as replay:
+        found = anatomy.dissect(replay, str(root), calls=3, by_mean=False)
+    return msgspec.convert(found, Profile)
+
+
+@pytest.fixture
+def first_cause(tmp_path):
+    def first_cause(**change):
+        base, head = tmp_path / "base", tmp_path / "head"
+        profiles = profile(base, compiled(base)), profile(head, compiled(head, **change))
+        return causes.of_time(*profiles, 1e-5, Lines(base, head))[0]
+
+    return first_cause
+
+
+def test_a_new_graph_break_is_named_with_its_line(first_cause):
+    cause = first_cause(line=BREAK)
+    assert (cause.reason, cause.base, cause.head) == (Reason.GRAPH_BREAK, "0", "1")
+    assert cause.source == Source("lib.py", 4, changed=True)
+
+
+def test_a_new_recompile_is_named_with_its_guard(first_cause):
+    cause = first_cause(labels="ab")
+    assert (cause.reason, cause.base, cause.head) == (Reason.RECOMPILE, "0", "1")
+    assert "label" in cause.subject
+
+
+def test_one_cases_graph_break_is_not_charged_to_the_next(tmp_path):
+    survey.study(compiled(tmp_path / "earlier", BREAK))
+    assert profile(tmp_path, Subject(X.sin)).breaks == ()

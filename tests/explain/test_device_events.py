@@ -1,0 +1,25 @@
+"""What CUDA's events become. They are invented, so this needs no GPU."""
+
+from statistics import median
+
+from bot.worker.studies._events import Event
+from bot.worker.studies._operators import CALL, tabulate
+
+
+def rows(*events):
+    table = tabulate([Event("operator", CALL, 0, 100_000, list(events))], median)
+    return {row["name"]: row for row in table["operators"].values()}
+
+
+def test_a_kernel_counts_although_its_launch_has_returned():
+    launch = [Event("device", "cudaLaunchKernel", 0, 3_000), Event("device", "sgemm", 4_000, 80_000)]
+    assert rows(Event("operator", "aten::mm", 0, 5_000, launch))["aten::mm"]["seconds"] == 80e-6
+
+
+def test_waits_and_transfers_are_counted():
+    inside = [Event("device", "Memcpy DtoH (Device -> Pinned)"), Event("device", "cudaStreamSynchronize")]
+    found = rows(Event("operator", "aten::item", 0, 9_000, inside), Event("device", "cudaDeviceSynchronize"))
+    assert {name: (row["waits"], row["transfers"]) for name, row in found.items()} == {
+        "aten::item": (1, 1),
+        "cudaDeviceSynchronize": (1, 0),
+    }
