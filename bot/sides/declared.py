@@ -28,6 +28,10 @@ class Declared:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
+    def tool(self, key: str) -> Any:
+        """The value of a dotted key under [tool], or None."""
+        return self.pyproject("tool", *key.split("."))
+
     def setup_cfg(self, section: str, key: str) -> str:
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         with contextlib.suppress(configparser.Error):
@@ -63,7 +67,7 @@ class Declared:
     def name(self) -> str:
         return str(
             self.pyproject("project", "name")
-            or self.pyproject("tool", "poetry", "name")
+            or self.tool("poetry.name")
             or self.setup_cfg("metadata", "name")
             or self.setup_argument("name")
             or ""
@@ -72,18 +76,15 @@ class Declared:
     @property
     def package_folders(self) -> list[str]:
         """The folders that it says its top-level packages are in."""
-        hatch = self.pyproject("tool", "hatch", "build", "targets", "wheel", "packages") or []
+        hatch = self.tool("hatch.build.targets.wheel.packages") or []
         folders = [
             self.pyproject("tool", "setuptools", "package-dir", ""),
-            *(self.pyproject("tool", "setuptools", "packages", "find", "where") or []),
-            self.pyproject("tool", "maturin", "python-source"),
+            *(self.tool("setuptools.packages.find.where") or []),
+            self.tool("maturin.python-source"),
             self.setup_cfg("options.packages.find", "where"),
-            *(package.get("from") for package in self.pyproject("tool", "poetry", "packages") or []),
-            *(str(Path(one).parent) for one in [*hatch, *(self.pyproject(*_SCIKIT_PACKAGES) or [])]),
+            *(package.get("from") for package in self.tool("poetry.packages") or []),
+            *(str(Path(one).parent) for one in [*hatch, *(self.tool("scikit-build.wheel.packages") or [])]),
         ]
         if isinstance(mapping := self.setup_argument("package_dir"), dict):
             folders.append(mapping.get(""))
         return [folder for folder in folders if folder and isinstance(folder, str)]
-
-
-_SCIKIT_PACKAGES = ("tool", "scikit-build", "wheel", "packages")

@@ -2,107 +2,24 @@
 
 import re
 import shlex
-import tomllib
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bot.errors import UserError
 from bot.sides.declared import Declared, read_text
-from bot.sides.environment import Installation, Layer, parse, probe
+from bot.sides.environment import Installation, Layer, probe
 from bot.sides.side import Side, files_in
+from bot.sides.wishes import MAY_HOLD_REQUIREMENTS, Wishes, read_wishes
 
-_LISTS = (
-    "*requirements*.txt",
-    "requirements*.in",
-    "constraints*.txt",
-    "requirements/*.txt",
-    "bench*/requirements*.txt",
-)
-_RUNTIME_LISTS = ("requirements.txt", "requirements.in", "base.txt", "main.txt", "runtime.txt")
-_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
-_PACKAGING = re.compile(
-    r"pyproject\.toml|setup\.(py|cfg)|.*\.lock|pylock\.toml|.*(requirements|constraints).*\.(txt|in)"
-)
-_INDEX_OPTIONS = ("-i", "-f", "--index-url", "--extra-index-url", "--find-links", "--no-index", "--pre")
 # The common parent imports these for both sides, so a side that has its own needs its own parents.
 _PRELOADED = ("torch", "numpy", "scipy", "pytest")
 
 
-@dataclass
-class Wishes:
-    """One side's requirements. Each kind is by name, with one entry for each place that names it."""
-
-    runtime: dict[str, set[Requirement]] = field(default_factory=lambda: defaultdict(set))
-    other: dict[str, set[Requirement]] = field(default_factory=lambda: defaultdict(set))  # Extras, groups and locks.
-    unnamed: set[str] = field(default_factory=set)  # Paths and addresses.
-    options: list[str] = field(default_factory=list)  # Where pip should look.
-
-    def add(self, line: object, *, runtime: bool) -> None:
-        if isinstance(line, str) and (requirement := parse(line)):
-            (self.runtime if runtime else self.other)[canonicalize_name(requirement.name)].add(requirement)
-
-    def of(self, name: str) -> set[Requirement]:
-        return self.runtime.get(name, set()) | self.other.get(name, set())
-
-
-def read_wishes(root: Path) -> Wishes:
-    declared, wishes = Declared(root), Wishes()
-    runtime = [
-        *(declared.pyproject("project", "dependencies") or []),
-        *declared.setup_cfg("options", "install_requires").splitlines(),
-        *(declared.setup_argument("install_requires") or []),
-        *_poetry(declared.pyproject("tool", "poetry", "dependencies") or {}),
-    ]
-    groups = [declared.pyproject("project", "optional-dependencies"), declared.pyproject("dependency-groups")]
-    other = [line for table in groups for lines in (table or {}).values() for line in lines]
-    other += [text for text in declared.setup_strings if re.match(r"[\w.\[\],-]+ *[<>=!~]=? *\d", text)]
-    other += [line for name in _LOCKS for line in _locked(root / name)]
-    for line in runtime:
-        wishes.add(line, runtime=True)
-    for line in other:
-        wishes.add(line, runtime=False)
-    for file in sorted({file for pattern in _LISTS for file in root.glob(pattern)}):
-        _read_list(file, wishes)
-    return wishes
-
-
-def _read_list(file: Path, wishes: Wishes) -> None:
-    for whole in read_text(file).replace("\\\n", " ").splitlines():
-        line = re.sub(r"(^|\s)#.*|\s--hash[= ]\S+|^\s*(-e|--editable)[ =]", "", whole).strip()
-        if line.startswith(_INDEX_OPTIONS):
-            wishes.options += line.split(maxsplit=1)
-        elif (parse(line) and not line.endswith((".whl", ".tar.gz"))) or " @ " in line:
-            wishes.add(line, runtime=file.name in _RUNTIME_LISTS)
-        elif file.name in _RUNTIME_LISTS and not re.fullmatch(r"|-.*|\./?(\[.*\])?", line):
-            wishes.unnamed.add(line)
-
-
-def _poetry(dependencies: dict[str, object]) -> Iterator[str]:
-    for name, value in dependencies.items():
-        version = str(value.get("version", "*") if isinstance(value, dict) else value).strip()
-        if name != "python":
-            yield name + re.sub(r"^(?=\d)", "==", re.sub(r"^(\^|~(?!=))", ">=", version)).removeprefix("*")
-
-
-def _locked(file: Path) -> Iterator[str]:
-    try:
-        lock = tomllib.loads(read_text(file))
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"Cannot read {file.name}: {error}.") from error
-    for package in lock.get("package", []) + lock.get("packages", []):
-        if "version" in package and not {"editable", "virtual"} & set(package.get("source", ())):
-            markers = " or ".join(f"({marker})" for marker in package.get("resolution-markers", []))
-            yield f"{package['name']}=={package['version']}" + (f"; {markers}" if markers else "")
-
-
 def provide(base: Side, head: Side, changed: list[str]) -> tuple[Side, Side]:
     """The sides, each with what it lacks of the changed requirements, or with the reason that it cannot have it."""
-    if not any(map(_PACKAGING.fullmatch, changed)):
+    if not any(map(MAY_HOLD_REQUIREMENTS.fullmatch, changed)):
         return base, head
     old, new = read_wishes(base.path), read_wishes(head.path)
     names = {name for one in (old, new) for name in (*one.runtime, *one.other) if old.of(name) != new.of(name)}

@@ -9,6 +9,7 @@ from bot.errors import UserError
 from bot.sides.git import Repository
 from bot.sides.requirements import provide
 from bot.sides.side import changed_files, check_out
+from bot.sides.wishes import read_wishes
 from tests.projects import library, suite_of
 
 
@@ -84,12 +85,43 @@ def test_a_requirement_never_brings_another_torch(provided, publish):
         ("setup.py", "setup(install_requires=needs('torch{}'))"),
         ("pyproject.toml", "[project.optional-dependencies]\ncpu = ['torch{}']"),
         ("pyproject.toml", "[tool.poetry.dependencies]\ntorch = '{}'"),
+        ("pyproject.toml", "[tool.poetry.group.cpu.dependencies]\ntorch = '{}'"),
+        ("Pipfile", "[packages]\ntorch = '{}'"),
+        ("environment.yml", "dependencies:\n  - pytorch::pytorch{}  # conda's name"),
+        ("environment.yaml", "dependencies:\n  - pip:\n    - torch{}"),
     ],
 )
 def test_a_new_torch_pin_is_seen_wherever_it_is_written(provided, file, text):
     base, head = provided({file: text.format(">=2")}, {file: text.format("==1.0")})
     assert not base.problems
     assert "head asks for torch==1.0" in head.problems[0].lower()
+
+
+@pytest.mark.parametrize(
+    "pointer",
+    [
+        {"requirements.txt": "-r deps/pins.txt\n-r requirements.txt"},
+        {"requirements.txt": "torch\n--constraint=deps/pins.txt"},
+        {"pyproject.toml": "[tool.setuptools.dynamic]\ndependencies = {file = ['deps/pins.txt']}"},
+    ],
+)
+def test_a_pin_is_followed_into_another_file(provided, pointer):
+    _, head = provided(pointer | {"deps/pins.txt": "torch>=2"}, {"deps/pins.txt": "torch==1.0"})
+    assert "torch==1.0" in head.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("uv.lock", "source.git = 'file:///helper?branch=main#abc1'"),
+        ("poetry.lock", "source = {type = 'git', url = 'file:///helper', resolved_reference = 'abc1'}"),
+        ("pdm.lock", "git = 'file:///helper'\nrevision = 'abc1'"),
+        ("pylock.toml", "vcs = {type = 'git', url = 'file:///helper', commit-id = 'abc1'}"),
+    ],
+)
+def test_a_requirement_from_git_is_locked_by_its_commit(tmp_path, file, source):
+    (tmp_path / file).write_text(f"[[package]]\nname = 'helper'\nversion = '1.0'\n{source}")
+    assert [one.url for one in read_wishes(tmp_path).of("helper")] == ["git+file:///helper@abc1"]
 
 
 def test_a_new_torch_in_a_lock_file_exits_2(project):
