@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -28,36 +28,43 @@ CMAKE = (
 )
 
 _COMPILING_BACKENDS = ("scikit_build_core", "mesonpy", "maturin", "py_build_cmake")
-# Each makes a file that the package cannot be imported without.
-_GENERATING = (
-    ("setuptools", "ext-modules"),
-    ("setuptools-rust",),
-    ("setuptools_scm", "version_file"),
-    ("setuptools_scm", "write_to"),
-    ("versioningit", "write"),
-    ("hatch", "build", "hooks"),
-    ("hatch", "build", "targets", "wheel", "hooks"),
-    ("pdm", "version", "write_to"),
-    ("poetry", "build"),
+# Each of these under [tool] makes a file that the package cannot be imported without,
+_GENERATING = ("setuptools.ext-modules", "setuptools-rust", "poetry.build")
+_HATCH_HOOKS = ("hatch.build.hooks", "hatch.build.targets.wheel.hooks")
+# and each of these names one that holds only the version.
+_VERSION_FILES = (
+    *("setuptools_scm.version_file", "setuptools_scm.write_to", "versioningit.write.file", "pdm.version.write_to"),
+    *(f"{hooks}.{key}" for hooks in _HATCH_HOOKS for key in ("vcs.version-file", "version.path")),
 )
 _LONG_AGO = 10**18  # In nanoseconds. A file whose access time has moved on from this has been read.
 
 
-def default_recipe(root: Path) -> str | None:
-    """How to build a project that has no setting for it. None means that it runs as it is."""
+def default_recipe(root: Path, at_hand: Collection[str] = ()) -> str | None:
+    """How to build a project that has no setting for it. None means that it runs as it is.
+
+    A version file that is `at_hand` in the checkout is not worth a build.
+    """
     declared = Declared(root)
     backend = str(declared.pyproject("build-system", "build-backend") or "")
-    if backend.startswith(_COMPILING_BACKENDS) or any(declared.pyproject("tool", *keys) for keys in _GENERATING):
+    if backend.startswith(_COMPILING_BACKENDS) or _generates_code(declared) or _lacks_version(declared, at_hand):
         return WHEEL
+    return CMAKE if not (backend or declared.setup_py) and (root / "CMakeLists.txt").is_file() else None
+
+
+def _generates_code(declared: Declared) -> bool:
+    hooks = {hook for table in _HATCH_HOOKS for hook in declared.tool(table) or ()}
+    if any(map(declared.tool, _GENERATING)) or hooks - {"vcs", "version"}:
+        return True
     if re.search(r"ext_modules|cffi_modules|rust_extensions|skbuild", declared.setup_py):
-        return WHEEL
-    if declared.setup_py or declared.pyproject("build-system", "backend-path"):
-        names = {PurePosixPath(file).name for file in files_in(root)}
-        compiles = not declared.setup_py or "cmdclass" in declared.setup_py
-        if compiles and any(map(layout.is_native, names)):
-            return WHEEL
-        return WHEEL if set(re.findall(r"\w*version\w*\.py\b", declared.setup_py)) - names else None
-    return CMAKE if not backend and (root / "CMakeLists.txt").is_file() else None
+        return True
+    custom = "cmdclass" in declared.setup_py or declared.pyproject("build-system", "backend-path")
+    return bool(custom) and any(map(layout.is_native, files_in(declared.root)))
+
+
+def _lacks_version(declared: Declared, at_hand: Collection[str]) -> bool:
+    named = [*filter(None, map(declared.tool, _VERSION_FILES)), *re.findall(r"\w*version\w*\.py\b", declared.setup_py)]
+    present = {PurePosixPath(file).name for file in (*at_hand, *files_in(declared.root))} if named else set()
+    return any(PurePosixPath(file).name not in present for file in named)
 
 
 def built(side: Side, recipe: str, tag: str | None, announce: Callable[[str], object]) -> Side:

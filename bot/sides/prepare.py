@@ -7,6 +7,7 @@ from dataclasses import replace
 from bot.sides import layout
 from bot.sides.build import built, default_recipe
 from bot.sides.declared import Declared
+from bot.sides.generated import ignored_in, lend
 from bot.sides.git import Repository
 from bot.sides.requirements import provide
 from bot.sides.side import Side
@@ -22,19 +23,21 @@ def prepare_both(
     announce: Callable[[str], object],
 ) -> tuple[Side, Side]:
     """`installs` holds each side's setting. Base borrows head's, so that the change that adds it can be measured."""
-    base, head = sides if layout.is_torch(sides[1].path) else provide(*sides, changed)
-    base_install = installs[0] or (installs[1] if installs[1] == NO_BUILD or not _recipe(base, None) else None)
-    return prepare(repository, base, base_install, announce), prepare(repository, head, installs[1], announce)
+    if layout.is_torch(sides[1].path):  # Each side runs the torch that its interpreter has.
+        return sides
+    base, head = provide(*sides, changed)
+    ignored = ignored_in(repository)
+    base_default, head_default = (default_recipe(side.path, ignored) for side in sides)
+    borrows = installs[1] == NO_BUILD or not base_default
+    base = _prepare(repository, base, installs[0] or (borrows and installs[1]) or base_default, announce)
+    head = _prepare(repository, head, installs[1] or head_default, announce)
+    return lend(repository.root, ignored, base, head, changed)
 
 
-def prepare(repository: Repository, side: Side, install: str | None, announce: Callable[[str], object]) -> Side:
-    if recipe := _recipe(side, install):
+def _prepare(repository: Repository, side: Side, recipe: str | None, announce: Callable[[str], object]) -> Side:
+    if recipe and recipe != NO_BUILD:
         side = built(side, recipe, _nearest_tag(repository, side), announce)
     return side if any(side.path.glob("*.dist-info")) else _with_metadata(repository, side)
-
-
-def _recipe(side: Side, install: str | None) -> str | None:
-    return None if install == NO_BUILD or layout.is_torch(side.path) else install or default_recipe(side.path)
 
 
 def _nearest_tag(repository: Repository, side: Side) -> str | None:

@@ -9,12 +9,13 @@ import pytest
 from bot.errors import UserError
 from bot.sides.build import CMAKE, WHEEL, default_recipe
 from bot.sides.git import Repository
-from bot.sides.prepare import prepare
+from bot.sides.prepare import prepare_both
 from bot.sides.side import check_out
 from tests.projects import suite_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
+SIDES = ("base", "head")
 EXTENSION = """
 #include <Python.h>
 #include "steps.h"
@@ -55,8 +56,8 @@ def prepared(project, tmp_path):
     def evaluate(expression="lib.op()", install=None):
         repository, stages = Repository.find(project.path), []
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
-        side = check_out(repository, repository.revision(None), folder / "head", sys.executable)
-        side = prepare(repository, side, install, stages.append)
+        sides = [check_out(repository, repository.revision(None), folder / name, sys.executable) for name in SIDES]
+        side, _ = prepare_both(repository, sides, (install, install), [], stages.append)
         code = (
             f"import sys; sys.path += {['src', *side.path_before, *side.path_after]}; import lib; print({expression})"
         )
@@ -194,6 +195,8 @@ def test_a_missing_build_tool_is_named(project, prepared):
         ({"pyproject.toml": '[tool.setuptools_scm]\nversion_file = "lib/_version.py"'}, WHEEL),
         ({"pyproject.toml": '[build-system]\nbuild-backend = "scikit_build_core.build"'}, WHEEL),
         ({"setup.py": "setup(cmdclass={'build_py': Make})", "csrc/a.cpp": ""}, WHEEL),
+        ({"pyproject.toml": '[tool.hatch.build.hooks.vcs]\nversion-file = "lib/_version.py"'}, WHEEL),
+        ({"pyproject.toml": "[tool.hatch.build.targets.wheel.hooks.custom]"}, WHEEL),
         ({"CMakeLists.txt": ""}, CMAKE),
     ],
 )
