@@ -9,6 +9,7 @@ import click
 from bot.cli._options import request_options
 from bot.cli._output import Outputs, output_options
 from bot.cli._progress import progress_bar
+from bot.cli._suite_flags import model_options
 
 if TYPE_CHECKING:
     from bot.compare import Request
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 @click.argument("head", required=False)
 @click.option("--baseline", is_flag=True, help="Compare with the stored baseline at or before BASE.")
 @request_options()
+@model_options()
 @click.option("--base-python", metavar="PATH", help="The interpreter for base, to compare two environments.")
 @click.option("--head-python", metavar="PATH", help="The interpreter for head.")
 @click.option("--install", metavar="COMMAND", help="Builds each side, or `none`. [default: the project's own build]")
