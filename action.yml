@@ -9,7 +9,8 @@ inputs:
     description: >-
       `compare` measures and keeps the report as an artifact. `publish` posts that artifact, from a workflow_run or
       issue_comment workflow. `both` measures and posts in one job. `select` only applies `label` and `paths`.
-      `merge` makes one report of the shards' and keeps it as `compare` does. `install` only installs the bot, for steps of your own.
+      `merge` makes one report of the shards' and keeps it as `compare` does.
+      `install` only installs the bot, for steps of your own.
     default: both
   name:
     description: Tells several checks apart, such as `cpu` and `gpu`. Each keeps its own comment and status.
@@ -36,7 +37,9 @@ inputs:
     description: Measure only pull requests that have this label. The others pass as not measured.
     default: ""
   paths:
-    description: Measure only changes to these paths, one glob to a line. The others pass as not measured.
+    description: >-
+      Measure only changes to these paths, one to a line, in the syntax of a workflow's own `paths`.
+      The others pass as not measured.
     default: ""
   workflow:
     description: For `publish`, the file of the workflow that measures.
@@ -72,6 +75,7 @@ runs:
         update-environment: false
 
     # The bot gets an environment of its own, and the project's stays as it is.
+    # This job may hold a write token, so nothing is fetched that constraints.txt does not pin, not even to build.
     # -P keeps the working directory, which may hold a pull request's code, off the import path.
     - id: install
       name: Install the bot
@@ -91,7 +95,9 @@ runs:
         if [ "$RUNNER_OS" = Windows ]; then bot="$home/Scripts/bot.exe"; fi
         if [ ! -e "$bot" ]; then
           "$PYTHON" -P -m venv --without-pip "$home"
-          "$PYTHON" -P -m pip --python "$home" install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+          install=("$PYTHON" -P -m pip --python "$home" install --quiet --disable-pip-version-check --no-deps)
+          "${install[@]}" --only-binary :all: --requirement "$GITHUB_ACTION_PATH/constraints.txt"
+          "${install[@]}" --no-build-isolation "$GITHUB_ACTION_PATH"
         fi
         echo "bot=$bot" >> "$GITHUB_OUTPUT"
 
@@ -109,6 +115,18 @@ runs:
       run: |
         "$BOT" action select --name="$OPBENCH_NAME" --label="$OPBENCH_LABEL" --paths="$OPBENCH_PATHS" \
           --shard="$OPBENCH_SHARD"
+
+    # In the other modes, the workflow that publishes does this.
+    - name: Set the status to pending
+      if: inputs.mode == 'both' && steps.select.outputs.head
+      continue-on-error: true
+      shell: bash
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        OPBENCH_NAME: ${{ inputs.name }}
+      run: |
+        "$BOT" action start --name="$OPBENCH_NAME"
 
     # The bot checks each build against its inputs, so the latest cache will do, and a failure here costs only time.
     - id: restore

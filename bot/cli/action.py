@@ -28,7 +28,18 @@ def select(name: str, label: str, paths: str, shard: str) -> None:
 
     event, check = current_event(), Check(name.strip())
     folder = Path(tempfile.mkdtemp(prefix="opbench-", dir=os.environ.get("RUNNER_TEMP")))
-    job.select(event, check, folder, label.strip(), _items(paths), read_shard(shard) if shard.strip() else None)
+    job.select(event, check, folder, label.strip(), items(paths), read_shard(shard) if shard.strip() else None)
+
+
+@command.command()
+@click.option("--name", default="")
+def start(name: str) -> None:
+    """Set the status to pending."""
+    from bot.github.check import Check
+    from bot.github.event import current_event
+    from bot.github.publish import publish_start
+
+    publish_start(current_event(), Check(name.strip()))
 
 
 @command.command()
@@ -47,7 +58,7 @@ def measure(base: str, head: str, folder: Path, suite: str, arguments: str, **fl
     from bot.github.event import current_event
 
     given = [f"--{flag}={value.strip()}" for flag, value in flags.items() if value.strip()]
-    suites = [f"--suite={path}" for path in _items(suite)]
+    suites = [f"--suite={path}" for path in items(suite)]
     job.measure(current_event(), folder, [base, head, *suites, *given], arguments)
 
 
@@ -88,6 +99,6 @@ def conclude(file: Path, name: str) -> None:
     sys.exit(structs.replace(report, cases=accepted).status)
 
 
-def _items(text: str) -> list[str]:
+def items(text: str) -> list[str]:
     """A workflow's list, written one to a line or with commas."""
     return [item.strip() for item in re.split("[,\n]", text) if item.strip()]

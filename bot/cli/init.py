@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from bot.cli.action import items
 from bot.errors import UserError
 
 
@@ -17,8 +18,9 @@ from bot.errors import UserError
 def command(label: str | None, paths: tuple[str, ...], package: str | None, shards: int, action: str | None) -> None:
     """Write the workflows, the settings and a starter suite. Nothing is overwritten."""
     from bot import scaffold
+    from bot.github.paths import Paths
     from bot.scaffold.origin import UNKNOWN_REPOSITORY, own_action
-    from bot.sides.git import Repository
+    from bot.sides.git import Repository, listing
 
     if action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+|\./[\w./-]*", action):
         raise UserError(f"Bad value --action {action!r}: expected OWNER/REPO@REF, or ./PATH in this repository.")
@@ -26,7 +28,8 @@ def command(label: str | None, paths: tuple[str, ...], package: str | None, shar
         raise UserError(f"{unfit[0]!r} cannot be written into a workflow as plain text.")
 
     root = Repository.find(Path.cwd()).root
-    globs = [path.strip().replace("\\", "/") for path in paths if path.strip()]
+    if globs := [glob for path in paths for glob in items(path)]:
+        Paths(globs).require_matches(listing(root, "ls-files", "--cached", "--others", "--exclude-standard"))
     additions = scaffold.plan(root, scaffold.Choices(action or own_action(), package, label, globs, shards))
     for addition in additions:
         verb = "Kept" if addition.text is None else "Added to" if (root / addition.path).exists() else "Wrote"
@@ -34,6 +37,7 @@ def command(label: str | None, paths: tuple[str, ...], package: str | None, shar
         click.echo(f"{verb} {addition.path}")
 
     steps = [
+        *(addition.to_do for addition in additions if addition.to_do),
         "Make the suite call what matters to you, and try it: bot compare",
         "Check that the install step in .github/workflows/opbench.yml and opbench-baseline.yml suits your project.",
         "Commit these files to the default branch. Pull requests get a comment from then on.",

@@ -7,12 +7,15 @@ from http import HTTPStatus
 from typing import TypeVar
 
 import github.Artifact
+import github.CommitStatus
 import github.PullRequest
-import msgspec
+import github.Repository
+import github.WorkflowRun
 import requests
 from github import Auth, Github, GithubException, RateLimitExceededException
 from github.GithubObject import NotSet
 from github.IssueComment import IssueComment
+from github.PaginatedList import PaginatedList
 from msgspec import Struct
 
 from bot.errors import UserError
@@ -42,11 +45,15 @@ class Comment(Struct, frozen=True):
     body: str
 
 
+class CommitStatus(Struct, frozen=True):
+    state: str
+    description: str
+    link: str
+
+
 class Artifact(Struct, frozen=True):
     id: int
     name: str
-    run: int
-    head_sha: str
 
 
 class Api:
@@ -128,31 +135,32 @@ class Api:
     def delete_comment(self, number: int, comment: Comment) -> None:
         self._optional("delete a comment", lambda: self._repo.get_issue(number).get_comment(comment.id).delete())
 
-    def set_status(self, sha: str, context: str, state: str, description: str, link: str) -> None:
+    def set_status(self, sha: str, context: str, status: CommitStatus) -> None:
+        state, description, link = status.state, status.description, status.link
         if len(description) > _DESCRIPTION_LENGTH:
             description = description[: _DESCRIPTION_LENGTH - 1] + "…"
         commit = self._repo.get_commit(sha)
         self.retrying("set the status", lambda: commit.create_status(state, link or NotSet, description, context))
 
-    def run(self, run: int) -> WorkflowRun:
-        data = self.retrying("read a workflow run", lambda: self._repo.get_workflow_run(run).raw_data)
-        return msgspec.convert(data, WorkflowRun)
+    def statuses(self, sha: str, context: str) -> list[CommitStatus]:
+        """Newest first, and none if the token may not read them."""
+        url = f"{self._repo.url}/commits/{sha}/statuses"
 
-    def latest_run_like(self, run: WorkflowRun) -> int:
-        """The newest run of the same workflow on the same commit and branch."""
+        def attempt() -> list[CommitStatus]:
+            listed = PaginatedList(github.CommitStatus.CommitStatus, self._github.requester, url, None)
+            own = sorted((each for each in listed if each.context == context), key=lambda each: -each.id)
+            return [CommitStatus(each.state, each.description or "", each.target_url or "") for each in own]
 
-        def attempt() -> int:
-            alike = self._repo.get_workflow_runs(head_sha=run.head_sha, event=run.event)
-            same = (each.id for each in alike if (each.path, each.head_branch) == (run.path, run.head_branch))
-            return max(same, default=run.id)
+        return self._optional("list statuses", attempt) or []
 
-        return self.retrying("list workflow runs", attempt)
+    def runs(self, sha: str, event: str) -> list[WorkflowRun]:
+        """Of every workflow that this kind of event started on the commit."""
+        return self.retrying(
+            "list workflow runs", lambda: list(map(_run, self._repo.get_workflow_runs(head_sha=sha, event=event)))
+        )
 
     def artifacts_of(self, run: int) -> list[Artifact]:
         return self.retrying("list artifacts", lambda: _artifacts(self._repo.get_workflow_run(run).get_artifacts()))
-
-    def artifacts_named(self, name: str) -> list[Artifact]:
-        return self.retrying("list artifacts", lambda: _artifacts(self._repo.get_artifacts(name)))
 
     def download(self, artifact: Artifact, limit: int) -> io.BytesIO:
         """The zip archive, cut off a little past `limit` bytes."""
@@ -196,20 +204,25 @@ def _describe(error: GithubException | requests.RequestException) -> str:
     return plain(f"{error.status} {message}".strip().rstrip("."))
 
 
+def _repository(repository: github.Repository.Repository | None) -> Repository | None:
+    return Repository(repository.id, repository.full_name) if repository else None
+
+
 def _pull(pull: github.PullRequest.PullRequest) -> PullRequest:
     head = pull.head
-    return PullRequest(pull.number, Branch(head.sha, head.ref, Repository(head.repo.id) if head.repo else None))
+    return PullRequest(pull.number, Branch(head.sha, head.ref, _repository(head.repo)))
 
 
 def _comment(comment: IssueComment) -> Comment:
     return Comment(comment.id, comment.user.login if comment.user else "", comment.body or "")
 
 
+def _run(run: github.WorkflowRun.WorkflowRun) -> WorkflowRun:
+    origin = _repository(run.head_repository)
+    facts = run.id, run.event, run.head_sha, run.head_branch, origin, run.path, run.conclusion, run.html_url
+    return WorkflowRun(*facts, run.run_attempt or 1)
+
+
 def _artifacts(listed: Iterable[github.Artifact.Artifact]) -> list[Artifact]:
     """Those that can still be downloaded, newest first."""
-    found = (
-        Artifact(each.id, each.name, each.workflow_run.id, each.workflow_run.head_sha)
-        for each in listed
-        if each.workflow_run and not each.expired
-    )
-    return sorted(found, key=lambda artifact: -artifact.id)
+    return sorted((Artifact(each.id, each.name) for each in listed if not each.expired), key=lambda each: -each.id)

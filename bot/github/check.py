@@ -13,6 +13,7 @@ PAGE_FILE = "report.html"
 SKIPPED_FILE = "skipped"
 
 NOT_MEASURED = "Not measured: the workflow leaves this change out"
+MEASURING = "Waiting for the measurement"
 
 
 class Check(Struct, frozen=True):

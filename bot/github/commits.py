@@ -3,12 +3,11 @@
 import base64
 import contextlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from bot.errors import UserError
 from bot.github.event import Event, PullRequest, token
-from bot.sides.git import Repository, git
+from bot.sides.git import Repository, git, listing
 
 _HERE = Path()
 
@@ -53,13 +52,13 @@ def fetch_branch(event: Event, name: str) -> None:
         )
 
 
-def touches(base: str, head: str, patterns: Sequence[str]) -> bool:
-    """Whether a changed file matches the glob patterns, of which those that start with "!" exclude."""
-    pathspecs = (
-        f":(top,glob{',exclude' if pattern.startswith('!') else ''}){pattern.removeprefix('!').removeprefix('./')}"
-        for pattern in patterns
-    )
-    return bool(git(_HERE, "diff", "--name-only", base, head, "--", *pathspecs))
+def changed_files(base: str, head: str) -> list[str]:
+    """From the repository's root. A file that moved counts under both of its names."""
+    return listing(_HERE, "diff", "--name-only", "--no-renames", "--no-relative", base, head)
+
+
+def files(commit: str) -> list[str]:
+    return listing(_HERE, "ls-tree", "-r", "--name-only", "--full-tree", commit)
 
 
 def _parents(commit: str) -> list[str]:

@@ -46,6 +46,15 @@ class WorkflowRun(Struct, frozen=True):
     path: str = ""
     conclusion: str | None = None
     html_url: str = ""
+    run_attempt: int = 1
+
+    @property
+    def head(self) -> Branch:
+        return Branch(self.head_sha, self.head_branch or "", self.head_repository)
+
+    @property
+    def ended(self) -> bool:
+        return self.conclusion not in (None, "action_required")  # The latter waits for a maintainer's approval.
 
     def ran_on(self, pull: PullRequest) -> bool:
         """Whether it measured the pull request's present head. A commit alone could be in anyone's fork."""

@@ -9,57 +9,86 @@ import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec import Struct
+
 from bot.errors import UserError
 from bot.github import runner
 from bot.github.api import Api, Artifact
 from bot.github.check import REPORT_FILE, SKIPPED_FILE, Check, Result, could_not_compare, queued_pull
-from bot.github.event import Issue, WorkflowRun
+from bot.github.event import Branch, Issue, WorkflowRun
 from bot.records import Report, read_report
 
 MAX_BYTES = 128 << 20
 MAX_CASES = 100_000
 
 
+class Source(Struct, frozen=True):
+    """The runs that speak for a commit on one pull request, or in the merge queue. The newest is first."""
+
+    number: int | None
+    runs: tuple[WorkflowRun, ...]
+
+
 class Handover:
+    """An event only says which commit to look at. What is posted comes from that commit's newest run.
+
+    So a late job repeats the newest result, and a job that is dropped from its queue is not missed.
+    """
+
     def __init__(self, api: Api, check: Check, workflow: str | None, file: Path | None) -> None:
         """`workflow` is the path of the measuring workflow, and `file` its report if that is downloaded already."""
         self._api, self._check, self._workflow, self._file = api, check, workflow, file
 
-    def after_run(self, run: WorkflowRun) -> Result | None:
+    def after_run(self, run: WorkflowRun) -> list[Source]:
         if not self._expected(run) or run.event not in ("pull_request", "merge_group"):
             runner.log(f"Nothing to post: this was a {run.event} run of {run.path}.")
-            return None
-        if run.conclusion == "action_required":
-            runner.log("Nothing to post: the run is waiting for a maintainer's approval.")
-            return None
-        if run.conclusion == "cancelled" and self._api.latest_run_like(run) > run.id:
-            runner.log("Nothing to post: a later run of this commit took over.")
-            return None
-        numbers: list[int | None] = [None]
-        if run.event == "pull_request":
-            owner = run.head_repository.full_name.partition("/")[0] if run.head_repository else ""
-            numbers = [pull.number for pull in self._api.open_pulls(owner, run.head_branch or "") if run.ran_on(pull)]
-        if not numbers:
+            return []
+        known = [run, *(each for each in self._api.runs(run.head_sha, run.event) if each.path == run.path)]
+        if run.event == "merge_group":
+            sources = [Source(None, _newest_first(known))]
+        elif not (sources := self._by_pull(run.head, known)):
             runner.log(f"Nothing to post: {run.head_sha[:7]} is no longer the head of an open pull request.")
-            return None
-        # One branch can have several pull requests. The artifact's name only chooses among them.
-        artifacts = {} if self._file else {each.name: each for each in reversed(self._api.artifacts_of(run.id))}
-        number = next((number for number in numbers if self._check.artifact(number) in artifacts), numbers[0])
-        return self._result(run, number, artifacts.get(self._check.artifact(number)))
+        if self._file:  # It is this run's report, and can stand for no other.
+            return [source for source in sources if source.runs[0].id == run.id]
+        return sources
 
-    def after_comment(self, issue: Issue) -> Result | None:
-        """The latest result for the pull request's present head, to be judged again with the new acceptances."""
+    def after_comment(self, issue: Issue) -> list[Source]:
+        """The result for the pull request's present head, to be judged again with the new acceptances."""
         if issue.pull_request is None:
             runner.log("Nothing to post: the comment is not on a pull request.")
-            return None
+            return []
         pull = self._api.pull(issue.number)
-        for artifact in self._api.artifacts_named(self._check.artifact(pull.number)):
-            if artifact.head_sha == pull.head.sha:
-                run = self._api.run(artifact.run)
-                if self._expected(run) and run.ran_on(pull):
-                    return self._result(run, pull.number, artifact)
+        known = [run for run in self._api.runs(pull.head.sha, "pull_request") if self._expected(run)]
+        for source in self._by_pull(pull.head, known):
+            newest = source.runs[0]  # Its artifact may have expired, which is no reason to take its result down.
+            if source.number == pull.number and (not newest.ended or self._artifact(newest, pull.number)):
+                return [source]
         runner.log(f"No report of {pull.head.sha[:7]} is stored. An acceptance will count when the next run ends.")
-        return None
+        return []
+
+    def result(self, source: Source) -> Result:
+        """A run that left the change out does not undo one that measured it."""
+        newest, *earlier = source.runs
+        result = self._result(newest, source.number, self._artifact(newest, source.number))
+        for run in earlier:
+            if result.report is None and (artifact := self._artifact(run, source.number)):
+                result = self._result(run, source.number, artifact)
+        return result
+
+    def _by_pull(self, head: Branch, known: list[WorkflowRun]) -> list[Source]:
+        owner = head.repo.full_name.partition("/")[0] if head.repo else ""
+        pulls = [pull for pull in self._api.open_pulls(owner, head.ref) if pull.head.sha == head.sha]
+        found: dict[int, list[WorkflowRun]] = {}
+        for run in _newest_first(known):
+            if numbers := [pull.number for pull in pulls if run.ran_on(pull)]:
+                # One branch can have several pull requests. The artifact's name only chooses among them.
+                named = (number for number in numbers if len(numbers) == 1 or self._artifact(run, number))
+                found.setdefault(next(named, numbers[0]), []).append(run)
+        return [Source(number, tuple(runs)) for number, runs in reversed(found.items())]
+
+    def _artifact(self, run: WorkflowRun, number: int | None) -> Artifact | None:
+        listed = () if self._file else self._api.artifacts_of(run.id)
+        return next((artifact for artifact in listed if artifact.name == self._check.artifact(number)), None)
 
     def _expected(self, run: WorkflowRun) -> bool:
         return not self._workflow or Path(run.path.partition("@")[0]).name == Path(self._workflow).name
@@ -117,3 +146,9 @@ class Handover:
                 return read_report(path, MAX_BYTES)
             except UserError as error:
                 raise UserError(str(error).replace(str(path), f"The artifact's {REPORT_FILE}")) from error
+
+
+def _newest_first(runs: list[WorkflowRun]) -> tuple[WorkflowRun, ...]:
+    """Each run once, as far on as it is known to be: either the event or the listing can lag behind the other."""
+    by_id = {run.id: run for run in sorted(runs, key=lambda run: (run.id, run.run_attempt, run.ended))}
+    return tuple(reversed(by_id.values()))

@@ -10,13 +10,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from bot.errors import UserError
 from bot.github import commits, runner
 from bot.github.annotations import annotate_sources
 from bot.github.check import PAGE_FILE, REPORT_FILE, SKIPPED_FILE, Check, could_not_compare
 from bot.github.event import Event
+from bot.github.paths import Paths
 from bot.records import Shard, encode_report, read_report
+from bot.render.findings import findings
+from bot.render.page import page
 from bot.settings import DATA_BRANCH
 from bot.sides import build_cache
 from bot.sides.untrusted import untrusted_environment
@@ -35,7 +39,7 @@ def select(event: Event, check: Check, folder: Path, label: str, paths: Sequence
             _skip(folder, f"The pull request does not have the label {label}.")
             return
         base, head = commits.choose(event)
-        if paths and not commits.touches(base, head, paths):
+        if paths and not _touches(Paths(paths), base, head):
             _skip(folder, f"No changed file matches {', '.join(paths)}.")
             return
         commits.fetch_branch(event, DATA_BRANCH)  # For the history of flagged cases.
@@ -53,9 +57,9 @@ def measure(event: Event, folder: Path, arguments: Sequence[str], further: str) 
     except ValueError as error:
         _give_up(folder, f"Cannot read the Action's input arguments: {error}.", event.head)
         return
-    report, page = folder / REPORT_FILE, folder / PAGE_FILE
+    report, html = folder / REPORT_FILE, folder / PAGE_FILE
     # -P keeps the working directory, which holds the pull request's code, off the import path.
-    command = [sys.executable, "-P", "-m", "bot", "compare", "--html", str(page), *arguments, "--json", str(report)]
+    command = [sys.executable, "-P", "-m", "bot", "compare", "--html", str(html), *arguments, "--json", str(report)]
     builds = build_cache.state()
     last_lines: deque[str] = deque(maxlen=_ERROR_LINES)
     with (
@@ -89,9 +93,20 @@ def merge(event: Event, parts: Path, folder: Path) -> None:
         if not (files := sorted(parts.rglob(REPORT_FILE))):
             raise UserError("No shard left a report. The logs of their jobs say why.")
         report = shards.merge([(file.parent.name, read_report(file)) for file in files])
-        (folder / REPORT_FILE).write_bytes(encode_report(report))
+        (folder / REPORT_FILE).write_bytes(encode_report(replace(report, findings=findings(report))))
+        (folder / PAGE_FILE).write_bytes(page(report).encode())
     except UserError as error:
         _give_up(folder, str(error), event.head)
+
+
+def _touches(paths: Paths, base: str, head: str) -> bool:
+    """A pattern with a typo, or for a folder that has moved, vouches for nothing."""
+    if any(map(paths.selects, commits.changed_files(base, head))):
+        return True
+    stale = [pattern for pattern in paths.unmatched(commits.files(head)) if not pattern.startswith("!")]
+    for pattern in stale:
+        runner.annotate("warning", f"The path {pattern} matches no file, so every change is measured.")
+    return bool(stale)
 
 
 def _skip(folder: Path, reason: str) -> None:

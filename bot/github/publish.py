@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from bot.errors import UserError
 from bot.github import runner
 from bot.github.acceptance import with_acceptances
-from bot.github.api import Api, Refused
-from bot.github.check import NOT_MEASURED, Check, Result, queued_pull, verdict
+from bot.github.api import Api, CommitStatus, Refused
+from bot.github.check import MEASURING, NOT_MEASURED, Check, Result, queued_pull, verdict
 from bot.github.event import Event, token
-from bot.github.handover import Handover
+from bot.github.handover import Handover, Source
 from bot.github.sticky import Sticky
 from bot.github.style import Style, trusted_style
 from bot.records import Report, Status, Verdict, read_report
@@ -34,7 +34,7 @@ def publish_own(event: Event, check: Check, file: Path | None) -> Status:
     )
     publication = _Publication(event, check, result)
     try:
-        publication.post()
+        publication.post(unless_overtaken=True)
     except Refused as refusal:
         if not refusal.forbidden:
             raise
@@ -46,13 +46,33 @@ def publish_own(event: Event, check: Check, file: Path | None) -> Status:
     return Status.PASSED
 
 
+def publish_start(event: Event, check: Check) -> None:
+    """Take down an earlier "not measured", which would let the change be merged while this run measures it."""
+    api = _api(event)
+    try:
+        if not _overtaken(api.statuses(event.head, check.context), event.link):
+            _set_status(api, check, event.head, CommitStatus("pending", MEASURING, event.link))
+    except Refused as refusal:
+        if not refusal.forbidden:  # The step that posts the verdict warns of a read-only token.
+            raise
+
+
 def publish_handed_over(event: Event, check: Check, workflow: str | None, file: Path | None) -> None:
-    """Publish what another run measured, after that run ended or someone commented."""
-    handover = Handover(_api(event), check, workflow, file)
+    """Publish what another run measured, after that run started or ended, or someone commented.
+
+    It looks again after posting, since a job with newer news may have posted in between.
+    """
+    api = _api(event)
+    handover = Handover(api, check, workflow, file)
     run, issue = event.payload.workflow_run, event.payload.issue
-    result = handover.after_run(run) if run else handover.after_comment(issue) if issue else None
-    if result:
-        _Publication(event, check, result).post()
+    posted: list[Source] = []
+    while (sources := handover.after_run(run) if run else handover.after_comment(issue) if issue else []) != posted:
+        for source in sources:
+            if (newest := source.runs[0]).ended:
+                _Publication(event, check, handover.result(source)).post()
+            else:
+                _set_status(api, check, newest.head_sha, CommitStatus("pending", MEASURING, newest.html_url))
+        posted = sources
 
 
 def summarize(style: Style, venue: Venue, report: Report | None) -> None:
@@ -72,32 +92,35 @@ class _Publication:
             alone = f"This is only shard {shard.index}/{shard.count}. Merge them all with `bot report` first."
             self.report = replace(self.report, problems=(alone, *self.report.problems))
 
-    def post(self) -> None:
+    def post(self, *, unless_overtaken: bool = False) -> None:
         try:
             api = _api(self._event)
             if self.report and _can_be_accepted(self.report) and (number := self._discussion):
                 self.report = with_acceptances(self.report, api.comments(number), api.can_write)
         finally:
             summarize(self._style, self._venue, self.report)
-        if self._result.number is None:
-            self._set_status(api)
+        sha, link = self._result.sha, self._result.link
+        earlier = api.statuses(sha, self._check.context)
+        if unless_overtaken and _overtaken(earlier, link):
+            runner.log("Nothing to post: a later run of this commit took over.")
             return
-        sticky = Sticky(api, self._check, self._result.number, self._style.settings.comment_author)
-        if self.report is None and sticky.is_about(self._result.sha):
+        if self.report is None and (kept := next((one for one in earlier if one.state != "pending"), None)):
             runner.log("This commit keeps the result that it has.")  # Or taking a label off would turn it green.
+            if kept != earlier[0]:
+                _set_status(api, self._check, sha, kept)
             return
-        _each(lambda: self._set_status(api), lambda: self._comment(sticky))
+        state = _STATES[self.report.status if self.report else Status.PASSED]
+        status = CommitStatus(state, _description(self.report), link)
+        _each(lambda: _set_status(api, self._check, sha, status), lambda: self._comment(api))
 
     @property
     def _discussion(self) -> int | None:
         return self._result.number or self._result.queued
 
-    def _set_status(self, api: Api) -> None:
-        state = _STATES[self.report.status if self.report else Status.PASSED]
-        api.set_status(self._result.sha, self._check.context, state, _description(self.report), self._result.link)
-        runner.log(f"Set {self._check.context} to {state} on {self._result.sha[:7]}.")
-
-    def _comment(self, sticky: Sticky) -> None:
+    def _comment(self, api: Api) -> None:
+        if self._result.number is None:
+            return
+        sticky = Sticky(api, self._check, self._result.number, self._style.settings.comment_author)
         if self.report:
             markdown = self._style.render(self.report, self._venue, COMMENT_BYTES)
             create = self._style.settings.comment == "always" or _has_news(self.report)
@@ -108,6 +131,18 @@ class _Publication:
 
 def _api(event: Event) -> Api:
     return Api(event.api_url, event.repository, token())
+
+
+def _set_status(api: Api, check: Check, sha: str, status: CommitStatus) -> None:
+    api.set_status(sha, check.context, status)
+    runner.log(f"Set {check.context} to {status.state} on {sha[:7]}.")
+
+
+def _overtaken(statuses: list[CommitStatus], link: str) -> bool:
+    """Whether a later run than the one at `link` has set a status. Listing runs would take another permission."""
+    runs, _, own = link.rpartition("/")
+    others = (status.link.removeprefix(f"{runs}/") for status in statuses)
+    return own.isdecimal() and any(other.isdecimal() and int(other) > int(own) for other in others)
 
 
 def _each(*steps: Callable[[], None]) -> None:

@@ -16,12 +16,9 @@ class Sticky:
         self._marker = f"{MARKER}{check.context} "
         self._author = author or api.login() or _WORKFLOW_LOGIN
 
-    def is_about(self, sha: str) -> bool:
-        return any(comment.body.startswith(self._header(sha)) for comment in self._own())
-
     def write(self, sha: str, markdown: str, *, create: bool) -> str:
         """Make it say `markdown`, unless the pull request has moved on from `sha`. Returns what was done."""
-        body = f"{self._header(sha)}\n{markdown}"
+        body = f"{self._marker}{sha} -->\n{markdown}"
         return self._api.retrying("post the comment", lambda: self._attempt(sha, body, create))
 
     def _attempt(self, sha: str, body: str, create: bool) -> str:
@@ -43,9 +40,6 @@ class Sticky:
         for duplicate in duplicates:
             self._api.delete_comment(self._number, duplicate)
         return f"Posted the comment on pull request {self._number}."
-
-    def _header(self, sha: str) -> str:
-        return f"{self._marker}{sha} -->"
 
     def _own(self) -> list[Comment]:
         return [

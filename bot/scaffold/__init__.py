@@ -49,6 +49,7 @@ class Addition(Struct, frozen=True):
 
     path: str
     text: str | None
+    to_do: str = ""  # What the user must add before it works.
 
 
 def plan(root: Path, choices: Choices) -> list[Addition]:
@@ -126,9 +127,11 @@ def _starter(root: Path, choices: Choices) -> Iterator[Addition]:
     suite = read_settings(root).suite[0]
     if suite == BUNDLED:
         return
-    if (root / suite).is_file() or any((root / suite).rglob("*.py")):
+    if (root / suite).is_file() or (root / suite).is_symlink() or any((root / suite).rglob("*.py")):
         yield Addition(suite, None)
         return
     package = find_package(root, str(read_pyproject(root).get("project", {}).get("name", root.name)), choices.package)
     path = suite if suite.endswith(".py") else f"{suite.rstrip('/')}/starter.py"
-    yield _new(root, path, _render("starter.py", package=package.stem, calls=find_calls(package)))
+    calls = find_calls(package)
+    to_do = f"Write a benchmark in {path}. It has none yet, since nothing in {package.stem} takes only tensors."
+    yield Addition(path, _render("starter.py", package=package.stem, calls=calls), "" if calls else to_do)

@@ -14,7 +14,7 @@ from bot.sides.layout import AUXILIARY, import_roots, packages
 
 _CALLS = 3
 _NOT_THE_PRODUCT = re.compile("|".join([*AUXILIARY, "_.*", "test_.*", "testing", "tools", "bench(marks?|_.*)?"]))
-_TENSOR_NAMES = {"x", "y", "a", "b", "t", "input", "inputs", "other", "tensor", "logits", "q", "k", "v"}
+_TENSOR_NAMES = {*"abkqtvwxy", "input", "inputs", "other", "tensor", "logits", "weight", "bias", "hidden_states"}
 
 
 class Call(Struct, frozen=True):

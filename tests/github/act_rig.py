@@ -7,10 +7,11 @@ import sys
 import sysconfig
 import time
 from contextlib import contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 
 import requests
-from github_description import PROJECT, TOOLS
+from github_description import PROJECT, TOOLS, pins
 from github_fixtures import write
 
 ACTION = "example/opbench-bot@" + "1" * 40
@@ -22,18 +23,26 @@ outputs: {{python-path: {{value: {json.dumps(sys.executable)}}}}}
 runs: {{using: composite, steps: [{{shell: bash, run: "true"}}]}}
 """
 _UPLOAD_ARTIFACT = """
-inputs: {name: {}, path: {}, overwrite: {}}
-runs:
-  using: composite
-  steps: [{shell: bash, run: 'cp -rT "${{ inputs.path }}" "$ARTIFACTS/${{ inputs.name }}"'}]
-"""
-_DOWNLOAD_ARTIFACT = """
-inputs: {pattern: {}, path: {}}
+inputs: {name: {}, path: {}, overwrite: {}, if-no-files-found: {}}
+outputs: {artifact-id: {value: "1"}}
 runs:
   using: composite
   steps:
     - shell: bash
-      run: mkdir "${{ inputs.path }}" && cp -r "$ARTIFACTS"/${{ inputs.pattern }} "${{ inputs.path }}"
+      run: |
+        from=(${{ inputs.path }}) to="$ARTIFACTS/${{ inputs.name }}"
+        rm -rf "$to" && mkdir "$to"
+        if [ -d "$from" ]; then cp -rT "$from" "$to"; else cp "${from[@]}" "$to"; fi
+"""
+_DOWNLOAD_ARTIFACT = """
+inputs: {name: {}, pattern: {}, path: {}}
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      run: |
+        mkdir "${{ inputs.path }}"
+        cp -r "$ARTIFACTS"/${{ inputs.pattern || format('{0}/.', inputs.name) }} "${{ inputs.path }}"
 """
 _CACHE = """
 inputs: {path: {}, key: {}, restore-keys: {}}
@@ -71,6 +80,9 @@ class Act:
             shutil.copytree(PROJECT / name, folder / "action" / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("action.yml", "pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(PROJECT / name, folder / "action")
+        # With no index, the only versions to be had are those in this interpreter.
+        here = (pin.name for pin in pins() if any(metadata.distributions(name=pin.name)))
+        write(folder, {"action/constraints.txt": "".join(f"{name}=={metadata.version(name)}\n" for name in here)})
         # The project's dependencies are in this interpreter already, so the workflow's own `pip` does nothing.
         stubs = {"setup-python/action.yml": _SETUP_PYTHON, "upload-artifact/action.yml": _UPLOAD_ARTIFACT}
         stubs |= {"download-artifact/action.yml": _DOWNLOAD_ARTIFACT}
@@ -86,7 +98,7 @@ class Act:
                 name = path.split("/")[1]
                 yield f"--local-repository=actions/{name}@{commit}={self.folder / name}"
 
-    def run(self, clone, event, payload):
+    def run(self, clone, event, payload, status=0):
         (self.folder / "event.json").write_text(json.dumps(payload))
         variables = {
             "GITHUB_REPOSITORY": "team/lib",
@@ -96,7 +108,6 @@ class Act:
             # pip really builds and installs the bot, and finds what that needs here instead of in an index.
             "PYTHONPATH": sysconfig.get_path("purelib"),
             "PIP_NO_INDEX": 1,
-            "PIP_NO_BUILD_ISOLATION": 0,
         }
         command = [
             *(TOOLS / "bin/act", event, "--eventpath", self.folder / "event.json"),
@@ -114,7 +125,7 @@ class Act:
             "DOCKER_HOST": f"unix://{self.folder}/none.sock",
         }
         done = subprocess.run(command, cwd=clone, env=environment, capture_output=True, text=True, timeout=600)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
 
 

@@ -69,7 +69,9 @@ def test_slowing_commit_and_its_fix_on_gitea(tmp_path):
             git(tmp_path, "clone", "--depth=1", "--branch=merge", remote, head)
             git(tmp_path / head, "remote", "set-url", "origin", f"{GITEA}/team/lib.git")
             log = act.run(tmp_path / head, "pull_request", pull_request(1, base, head))
-            [comment], [status] = api("repos/team/lib/issues/1/comments"), api(f"repos/team/lib/statuses/{head}")
+            [comment] = api("repos/team/lib/issues/1/comments")
+            first, status = sorted(api(f"repos/team/lib/statuses/{head}"), key=lambda status: status["id"])
+            assert first["status"] == "pending"
             return log, comment, (status["context"], status["status"])
 
         log, first, status = push(SLOW)
@@ -98,6 +100,8 @@ def test_written_workflows_serve_a_fork(hub, tmp_path):
 
     log = act.run(work, "pull_request", pull_request(7, base, head))
     assert not hub.calls
+    assert {path.name for path in (act.artifacts / "opbench-pr7").iterdir()} == {"report.json", "report.html"}
+    assert "file=mylib/__init__.py,line=2::scale_size" in log
     stored = {each.name: zipped({f.name: f.read_bytes() for f in each.iterdir()}) for each in act.artifacts.iterdir()}
 
     git(work, "switch", "main")
@@ -108,5 +112,23 @@ def test_written_workflows_serve_a_fork(hub, tmp_path):
     reply = hub.add_comment("keeper", "/bot accept 100x scale*")
     act.run(work, "issue_comment", {"issue": {"number": 7, "pull_request": {"url": "x"}}, "comment": reply})
     [comment] = hub.own_comments()
-    assert "### 🟢 2 accepted regressions" in comment
+    assert " 2 accepted regressions" in comment.splitlines()[1]
     assert [(status["sha"], status["state"]) for status in hub.statuses] == [(head, "failure"), (head, "success")]
+
+
+def test_written_workflow_stores_a_merge_that_drifted(tmp_path):
+    act = Act(tmp_path / "act", GITEA, f"{GITEA}/api/v1", TOKEN)  # Nothing here calls the API.
+    work, remote = tmp_path / "work", tmp_path / "remote.git"
+    commit(work, FAST | {"bench_suite/ops.py": SUITE, "pyproject.toml": '[tool.bot]\nthreshold = "50%"'})
+    git(tmp_path, "init", "--bare", remote)
+    git(work, "remote", "add", "origin", remote)
+    for command in (["init", "--action", ACTION], ["baseline", "refresh"], ["baseline", "push"]):
+        subprocess.run([sys.executable, "-m", "bot", *command], cwd=work, check=True)
+    git(work, "clean", "--force", "baselines")
+    git(work, "fetch")
+    slow = commit(work, SLOW)
+
+    log = act.run(work, "push", {"ref": "refs/heads/main"}, status=1)
+    assert f"### 🔴 Drift at {slow[:7]}" in log, log
+    _, second = git(remote, "ls-tree", "-r", "--name-only", "opbench-baselines").split()
+    assert second.endswith(f"{slow}.json")

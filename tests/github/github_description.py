@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from openapi_schema_validator import OAS30Validator
+from packaging.requirements import Requirement
 
 PROJECT = Path(__file__).parents[2]
 TOOLS = PROJECT / ".tools"
@@ -12,6 +13,11 @@ DESCRIPTION = TOOLS / "api.github.com.json"
 INSTALL = "run .ci/install-tools"
 
 _BLANKS = {"string": "x", "integer": 1, "number": 1, "boolean": False, "array": [], "object": {}}
+
+
+def pins():
+    lines = (line.partition("#")[0].strip() for line in (PROJECT / "constraints.txt").read_text().splitlines())
+    return [Requirement(line) for line in lines if line]
 
 
 @cache

@@ -27,12 +27,12 @@ _ROUTES = {
     ("PATCH", _REPO + "/issues/comments/{comment_id}"): "edit_comment",
     ("DELETE", _REPO + "/issues/comments/{comment_id}"): "delete_comment",
     ("POST", _REPO + "/statuses/{sha}"): "create_status",
+    ("GET", _REPO + "/commits/{ref}/statuses"): "list_statuses",
     ("GET", _REPO + "/collaborators/{username}/permission"): "permission",
     ("GET", _REPO + "/git/commits/{commit_sha}"): "get_commit",
     ("GET", _REPO + "/actions/runs"): "list_runs",
     ("GET", _REPO + "/actions/runs/{run_id}"): "get_run",
     ("GET", _REPO + "/actions/runs/{run_id}/artifacts"): "list_artifacts",
-    ("GET", _REPO + "/actions/artifacts"): "list_artifacts",
     ("GET", _REPO + "/actions/artifacts/{artifact_id}/{archive_format}"): "download",
 }
 _FORBIDDEN = 403, {"message": "Resource not accessible by integration"}
@@ -93,6 +93,7 @@ class StandIn(ThreadingHTTPServer):
             "event": "pull_request",
             "path": ".github/workflows/opbench.yml",
             "conclusion": "success",
+            "run_attempt": 1,
             "head_sha": pull["head"]["sha"],
             "head_branch": pull["head"]["ref"],
             "head_repository": pull["head"]["repo"],
@@ -147,6 +148,10 @@ class StandIn(ThreadingHTTPServer):
         self.statuses.append(status | {"sha": sha})
         return 201, status
 
+    def list_statuses(self, ref, **_):
+        numbered = [status | {"id": number} for number, status in enumerate(self.statuses)]
+        return 200, [status for status in reversed(numbered) if status.pop("sha") == ref]
+
     def permission(self, username, **_):
         return (200, {"permission": self.permissions[username]}) if username in self.permissions else _MISSING
 
@@ -157,13 +162,14 @@ class StandIn(ThreadingHTTPServer):
 
     def list_runs(self, head_sha, event, **_):
         found = [run for run in self.runs.values() if (run["head_sha"], run["event"]) == (head_sha, event)]
+        found = [run for run in found if run["head_repository"]]  # The description lets only an event lack one.
         return 200, {"total_count": len(found), "workflow_runs": found}
 
     def get_run(self, run_id, **_):
         return 200, self.runs[int(run_id)]
 
-    def list_artifacts(self, run_id=None, name=None, **_):
-        found = [each for each in self.artifacts if name == each["name"] or run_id == str(each["workflow_run"]["id"])]
+    def list_artifacts(self, run_id, **_):
+        found = [each for each in self.artifacts if run_id == str(each["workflow_run"]["id"])]
         return 200, {"total_count": len(found), "artifacts": found}
 
     def download(self, artifact_id, **_):

@@ -20,7 +20,14 @@ def _rig():
         pytest.skip("the Action was not run end to end: this user cannot make a network namespace")
 
 
-@pytest.mark.parametrize("scenario", ["slowing_commit_and_its_fix_on_gitea", "written_workflows_serve_a_fork"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "slowing_commit_and_its_fix_on_gitea",
+        "written_workflows_serve_a_fork",
+        "written_workflow_stores_a_merge_that_drifted",
+    ],
+)
 def test_the_action_under_act(scenario, tmp_path):
     test = f"{Path(__file__).with_name('act_scenarios.py')}::test_{scenario}"
     flags = ["-q", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'inner'}"]

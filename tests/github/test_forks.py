@@ -11,6 +11,13 @@ def artifact(result, name="opbench-pr7"):
     return {name: zipped({"report.json": encode_report(result)})}
 
 
+SKIPPED = {"opbench-pr7": zipped({"skipped": ""})}
+
+
+def states(hub):
+    return [status["state"] for status in hub.statuses]
+
+
 @pytest.fixture
 def pull(hub):
     hub.parents[MERGE] = [BASE, HEAD]
@@ -89,7 +96,6 @@ def test_a_missing_or_forged_artifact_is_never_a_pass(hub, follow_up, monkeypatc
         {"head_repository": None},
         {"event": "push"},
         {"path": ".github/workflows/same-name.yml"},
-        {"conclusion": "action_required"},
     ],
     ids=str,
 )
@@ -99,12 +105,12 @@ def test_a_run_that_is_not_this_pull_requests_posts_nothing(hub, follow_up, fiel
     assert "Nothing to post" in step.log
 
 
-@pytest.mark.parametrize(("later", "states"), [({}, []), ({"path": "tests.yml"}, ["error"])])
-def test_a_cancelled_run_is_an_error_unless_a_later_one_took_over(hub, runner, pull, later, states):
+@pytest.mark.parametrize(("later", "expected"), [({}, ["pending"]), ({"path": "tests.yml"}, ["error"])])
+def test_a_cancelled_run_is_an_error_unless_a_later_one_took_over(hub, runner, pull, later, expected):
     runner.on("workflow_run", workflow_run=hub.add_run(pull, {}, conclusion="cancelled"))
     hub.add_run(pull, {}, conclusion=None, **later)
     assert runner.bot("publish").status == 0
-    assert [status["state"] for status in hub.statuses] == states
+    assert states(hub) == expected
 
 
 def test_the_artifacts_name_chooses_among_one_branchs_pull_requests(hub, follow_up):
@@ -126,9 +132,7 @@ def test_an_artifact_can_neither_accept_itself_nor_command_the_runner(hub, follo
     assert "error" not in step.log + hub.statuses[-1]["description"]
 
 
-@pytest.mark.parametrize(
-    ("artifacts", "conclusion"), [({"opbench-pr7": zipped({"skipped": ""})}, "success"), ({}, "skipped")]
-)
+@pytest.mark.parametrize(("artifacts", "conclusion"), [(SKIPPED, "success"), ({}, "skipped")])
 def test_a_change_that_is_left_out_does_not_stay_pending(hub, follow_up, artifacts, conclusion):
     follow_up(artifacts, conclusion=conclusion)
     assert (hub.statuses[-1]["state"], hub.comments) == ("success", [])
@@ -155,7 +159,7 @@ def test_a_maintainers_reply_turns_the_check_green_and_the_authors_does_not(hub,
     reply("keeper", "/bot accept 35% cat")
     assert "that keeper accepted" in hub.own_comments()[0]
     follow_up(artifact(report(case("cat", 1.5))))
-    assert [status["state"] for status in hub.statuses] == ["failure", "failure", "success", "failure"]
+    assert states(hub) == ["failure", "failure", "success", "failure"]
 
 
 def test_a_reply_takes_no_report_from_another_fork_or_an_older_commit(hub, pull, reply):
@@ -170,3 +174,89 @@ def test_a_reply_takes_the_latest_report(hub, pull, reply):
     hub.add_run(pull, artifact(SLOW))
     reply("stranger", "/bot accept")
     assert hub.statuses[-1]["state"] == "failure"
+
+
+@pytest.mark.parametrize("stale", [artifact(CLEAN), SKIPPED, {}], ids=["clean", "skipped", "lost"])
+def test_a_stale_run_does_not_overwrite_a_newer_result_of_the_same_commit(hub, runner, pull, follow_up, stale):
+    older = hub.add_run(pull, stale)
+    follow_up(artifact(SLOW))
+    runner.on("workflow_run", workflow_run=older)
+    runner.bot("publish")
+    runner.bot("publish", runner.saved(CLEAN))
+    assert (set(states(hub)), "🔴" in hub.own_comments()[0]) == ({"failure"}, True)
+
+
+def test_a_reply_does_not_take_an_older_runs_artifact_that_arrived_last(hub, pull, reply):
+    hub.add_run(pull, artifact(CLEAN))
+    hub.add_run(pull, artifact(SLOW))
+    hub.artifacts[0]["id"], hub.archives[999] = 999, hub.archives[hub.artifacts[0]["id"]]
+    reply("stranger", "/bot accept")
+    assert states(hub) == ["failure"]
+
+
+@pytest.mark.parametrize(("conclusion", "expected"), [(None, ["pending"]), ("failure", [])])
+def test_a_reply_does_not_revive_a_result_that_a_later_run_replaced(hub, pull, reply, conclusion, expected):
+    hub.add_run(pull, artifact(CLEAN))
+    hub.add_run(pull, {}, conclusion=conclusion)
+    reply("stranger", "/bot accept")
+    assert states(hub) == expected
+
+
+def test_a_job_that_is_overtaken_while_it_posts_puts_the_newer_result_back(hub, pull, reply, monkeypatch):
+    hub.add_run(pull, artifact(CLEAN))
+    create = hub.create_status
+
+    def overtaken(**status):
+        if not hub.statuses:
+            hub.add_run(pull, artifact(SLOW))
+        return create(**status)
+
+    monkeypatch.setattr(hub, "create_status", overtaken)
+    reply("stranger", "/bot accept")
+    assert (states(hub), "🔴" in hub.own_comments()[0]) == (["success", "failure"], True)
+
+
+def test_another_forks_run_of_the_same_commit_takes_nothing_over(hub, runner, pull):
+    runner.on("workflow_run", workflow_run=hub.add_run(pull, artifact(SLOW)))
+    hub.add_run(pull, artifact(CLEAN), head_repository={"id": 99, "full_name": "other/lib"})
+    runner.bot("publish")
+    assert states(hub) == ["failure"]
+
+
+def test_one_job_serves_all_of_a_branchs_pull_requests(hub, pull, follow_up):
+    hub.add_pull(9, HEAD, FORK)
+    hub.add_run(pull, artifact(SLOW, "opbench-pr9"))
+    follow_up(artifact(CLEAN))
+    assert {comment["on"]: "🔴" in comment["body"] for comment in hub.comments} == {9: True, 7: False}
+
+
+@pytest.mark.parametrize("conclusion", [None, "action_required"])
+def test_a_label_turns_not_measured_into_pending_until_the_run_ends(hub, runner, pull, follow_up, conclusion):
+    follow_up(SKIPPED)
+    run = hub.add_run(pull, artifact(SLOW), conclusion=conclusion)
+    started, ended = dict(run), run | {"conclusion": "success"}
+    # The listing lags behind the second event, and the third event behind the listing.
+    for event, listed in ((started, started), (ended, started), (started, ended)):
+        hub.runs[run["id"]] = listed
+        runner.on("workflow_run", workflow_run=event)
+        runner.bot("publish")
+    assert states(hub) == ["success", "pending", "failure", "failure"]
+
+
+@pytest.mark.parametrize("expired", [False, True])
+@pytest.mark.parametrize(("first", "state"), [(SKIPPED, "success"), (artifact(SLOW), "failure")], ids=["skip", "slow"])
+def test_a_run_that_measures_nothing_gives_the_earlier_status_back(hub, follow_up, first, state, expired):
+    follow_up(first)
+    hub.artifacts[0]["expired"] = expired
+    follow_up({}, conclusion=None)
+    hub.runs.popitem()
+    follow_up(SKIPPED)
+    assert states(hub) == [state, "pending", state]
+
+
+def test_a_regression_can_be_accepted_after_the_label_came_off(hub, follow_up, reply):
+    hub.permissions = {"keeper": "write"}
+    follow_up(artifact(SLOW))
+    follow_up(SKIPPED)
+    reply("keeper", "/bot accept 35% cat")
+    assert states(hub) == ["failure", "failure", "success"]

@@ -32,6 +32,7 @@ class Swish(nn.Module):
 """
 PROJECT_FILES = {
     "pyproject.toml": '[project]\nname = "my-lib"',
+    "README.md": "",
     "src/my_lib/__init__.py": "",
     "src/my_lib/ops.py": LIBRARY,
 }
@@ -71,6 +72,14 @@ def test_the_starter_suite_calls_what_takes_only_tensors(runner, project):
     assert "module = my_lib.ops.Swish()" in starter
 
 
+def test_with_nothing_to_call_the_starter_has_no_benchmark_and_the_check_cannot_pass(runner):
+    commit(runner.workspace, {"mylib.py": "def download(url): ..."})
+    assert "1. Write a benchmark in bench_suite/starter.py" in runner.bot("init", "--action=org/bot@v1").log
+    commit(runner.workspace, {})
+    step = runner.bot("compare")
+    assert (step.status, "No benchmarks are defined in bench_suite" in step.log) == (2, True)
+
+
 def test_it_overwrites_nothing(runner, project):
     runner.bot("init")
     write(project, {name: text + "\n# Mine\n" for name, text in files(project).items()})
@@ -96,6 +105,11 @@ def test_a_file_saved_on_windows_keeps_its_line_ends(runner, project):
         ({"mylib.py": "", "pyproject.toml": "tool = {}"}, [], "Add it by hand"),
         ({"mylib.py": ""}, ["--action=nonsense"], "OWNER/REPO@REF"),
         ({"mylib.py": ""}, ["--label=${{ secrets.X }}"], "as plain text"),
+        ({"src/mylib.py": ""}, ["--path=src/**", "--path=scr/**"], "'scr/**' matches no file in this repository. Did"),
+        ({"src/mylib.py": ""}, ["--path=*.py"], "Did you mean '**.py'"),
+        ({"src/mylib.py": ""}, ["--path=!doc/**"], "matches no file"),
+        ({"src/mylib.py": ""}, ["--path=src/**", "--path=!**.py"], "leave out every file"),
+        ({"src/mylib.py": ""}, ["--path=[z-a]"], "not a valid pattern"),
     ],
 )
 def test_an_error_names_its_cause_and_leaves_nothing_behind(runner, present, flags, message):
@@ -130,6 +144,15 @@ def test_limits_are_the_actions_inputs_and_the_job_that_measures_cannot_write(ru
     assert job["permissions"] == {"contents": "read"}
     assert job["steps"][1]["with"] == {"mode": "select", "label": LIMITS[1], "paths": "src/**\n!**/*.md\n"}
     assert all("skipped" in step["if"] for step in job["steps"][2:])
+
+
+def test_the_publishing_job_hears_of_a_start_and_queues_without_cancelling(runner, project):
+    runner.bot("init")
+    for root in (project, PROJECT):
+        workflow = yaml.safe_load((root / ".github/workflows/opbench-publish.yml").read_text())
+        assert workflow[True]["workflow_run"]["types"] == ["requested", "completed"]  # YAML reads `on` as true.
+        concurrency = workflow["jobs"]["publish"]["concurrency"]
+        assert ("workflow_run.head_sha" in concurrency["group"], concurrency["cancel-in-progress"]) == (True, False)
 
 
 def lint(tool, folder):

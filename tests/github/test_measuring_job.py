@@ -70,7 +70,9 @@ def test_a_merge_queue_names_its_own_commits(runner, origin, check_out):
         ("--label=gpu", False),
         ("--paths=lib", True),
         ("--paths=setup.py\n**/*.py\n", True),
-        ("--paths=*.py, other/**", False),
+        ("--paths=*.py, README.md", False),
+        ("--paths=**.md", True),
+        ("--paths=lib/*", False),
         ("--paths=!docs/**", True),
         ("--paths=lib/**\n!lib/deep/**", False),
     ],
@@ -80,6 +82,20 @@ def test_a_label_or_paths_limit_the_runs(runner, check_out, flag, measured):
     outputs = runner.bot("action", "select", flag).outputs
     assert ("head" in outputs, outputs.get("verdict")) == (measured, None if measured else "skipped")
     assert [path.name for path in Path(outputs["folder"]).iterdir()] == ([] if measured else ["skipped"])
+
+
+def test_a_path_that_matches_no_file_skips_nothing(runner, check_out):
+    check_out("merge")
+    step = runner.bot("action", "select", "--paths=README.md\nlbi/**")
+    assert ("head" in step.outputs, "::warning title=opbench::The path lbi/**" in step.log) == (True, True)
+
+
+def test_a_file_that_moves_out_of_the_paths_is_a_change_to_them(runner):
+    commit(runner.workspace, {"lib/ops.py": "code", "lib/other.py": ""})
+    git(runner.workspace, "mv", "lib/ops.py", "ops.py")
+    commit(runner.workspace, {})
+    runner.on("push")
+    assert "head" in runner.bot("action", "select", "--paths=lib/**").outputs
 
 
 def test_a_job_without_a_checkout_still_leaves_a_report(runner):

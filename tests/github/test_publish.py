@@ -85,6 +85,20 @@ def test_a_late_run_leaves_the_newer_commits_result(hub, runner):
     assert [(status["sha"], status["state"]) for status in hub.statuses] == [(NEWER, "failure"), (HEAD, "success")]
 
 
+def test_an_earlier_run_leaves_a_later_runs_result_of_the_same_commit(hub, runner):
+    for run, result in ((9, CLEAN), (10, SLOW), (9, CLEAN)):
+        runner.set(GITHUB_RUN_ID=run)
+        runner.bot("action", "start")
+        step = runner.publish(result)
+    assert [status["state"] for status in hub.statuses] == ["pending", "success", "pending", "failure"]
+    assert ("🔴" in hub.own_comments()[0], "No change" in step.summary) == (True, True)
+
+
+def test_a_read_only_token_does_not_stop_the_start(hub, runner):
+    hub.read_only = True
+    assert runner.bot("action", "start").status == 0
+
+
 def test_could_not_compare_replaces_the_old_verdict(hub, runner):
     runner.publish(CLEAN)
     runner.publish(report(problems=("The build failed.",)))

@@ -28,6 +28,7 @@ def test_merging_always_leaves_a_report(runner, tmp_path, indices, problem):
     runner.bot("action", "merge", tmp_path / "parts", "--folder", tmp_path)
     report = read_report(tmp_path / "report.json")
     assert report.problems[0].startswith(problem) if problem else report.status is Status.PASSED
+    assert (tmp_path / "report.html").exists() == (problem is None)
 
 
 def test_one_shard_alone_is_never_posted_as_a_pass(runner, hub):

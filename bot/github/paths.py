@@ -1,0 +1,56 @@
+"""The `paths` limit, in the syntax of a workflow's own path filters."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from bot.errors import UserError, suggestion
+
+_STARS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
+# A run of stars, or one character (escaped, a class or plain) with its quantifier.
+_TOKEN = re.compile(
+    r"(?P<stars>(?<![^/])\*\*/|\*\*?)|(?:\\(?P<escaped>.)|(?P<set>\[[\w-]+\])|(?P<plain>.))(?P<times>[?+]?)"
+)
+
+
+class Paths:
+    """The last pattern that matches a file decides. One that starts with "!" leaves the file out."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._rules = {pattern: _compile(pattern) for pattern in reversed(patterns)}  # The last first.
+        self._by_default = all(pattern.startswith("!") for pattern in patterns)
+
+    def selects(self, file: str) -> bool:
+        votes = (not pattern.startswith("!") for pattern, rule in self._rules.items() if rule.fullmatch(file))
+        return next(votes, self._by_default)
+
+    def unmatched(self, files: Collection[str]) -> list[str]:
+        return [pattern for pattern, rule in reversed(self._rules.items()) if not any(map(rule.fullmatch, files))]
+
+    def require_matches(self, files: Collection[str]) -> None:
+        """A typo would otherwise pass every pull request as not measured."""
+        for pattern in self.unmatched(files):
+            sign = "!" * pattern.startswith("!")
+            likely = {
+                sign + guess
+                for file in files
+                for guess in (file, f"{file.partition('/')[0]}/**", f"**.{file.rpartition('.')[2]}")
+            }
+            raise UserError(f"The path {pattern!r} matches no file in this repository.{suggestion(pattern, likely)}")
+        if not any(map(self.selects, files)):
+            raise UserError("Together, these paths leave out every file in this repository.")
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    # A backslash that escapes nothing is a separator typed on Windows.
+    text = re.sub(r"^\.?/", "", re.sub(r"\\(?![][?+!])", "/", pattern.removeprefix("!")))
+    inside = "/.*" if text.endswith("/") else "" if "*" in text else "(?:/.*)?"  # A folder stands for what it holds.
+    try:
+        return re.compile(_TOKEN.sub(_translate, text.rstrip("/")) + inside, re.DOTALL)
+    except re.error as error:
+        raise UserError(f"The path {pattern!r} is not a valid pattern: {error.msg}.") from error
+
+
+def _translate(token: re.Match[str]) -> str:
+    if token["stars"]:
+        return _STARS[token["stars"]]
+    return (token["set"] or re.escape(token["escaped"] or token["plain"])) + token["times"]
