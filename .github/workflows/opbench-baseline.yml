@@ -55,7 +55,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
-      contents: write # The data branch.
+      contents: write # baselines/
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -68,11 +68,11 @@ jobs:
         with:
           name: opbench-baseline
           path: ${{ runner.temp }}/baseline
-      - name: Push to the branch opbench-baselines
+      - name: Push to baselines/ on this branch
         env:
           BOT: ${{ steps.bot.outputs.bot }}
-        # If the default branch is not protected, add --branch "$GITHUB_REF_NAME" to keep baselines/ on it.
+        # If this branch becomes protected, leave out --branch to use a data branch.
         run: |
           mkdir -p baselines
           cp "$RUNNER_TEMP"/baseline/*-"$GITHUB_SHA".json baselines/
-          "$BOT" baseline push
+          "$BOT" baseline push --branch "$GITHUB_REF_NAME"

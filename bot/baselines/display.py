@@ -43,6 +43,7 @@ def drift_lines(summary: Summary) -> Iterator[str]:
     yield from (plain(f"Note: {note}") for note in summary.notes)
     if drifted:
         yield f"Find the commit: {plain(_bisect_command(summary))}"
+    if summary.status is Status.BLOCKED:
         yield f"Accept the drift and move the anchor: {_ACCEPT}"
 
 
@@ -70,6 +71,7 @@ def markdown(summary: Summary) -> str:
         if len(drifted) > MOST_DRIFTS:
             blocks.append(f"And {len(drifted) - MOST_DRIFTS:,} more, which `bot baseline show` lists.")
         blocks.append(f"Find the commit: {code(_bisect_command(summary))}")
+    if summary.status is Status.BLOCKED:
         blocks.append(f"Accept the drift and move the anchor: `git pull && {_ACCEPT} && bot baseline push`")
     return "\n\n".join([*blocks, *map(prose, summary.notes)]) + "\n"
 

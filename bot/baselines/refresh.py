@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median, pstdev
 
@@ -70,17 +70,15 @@ class _Refresh:
         self._problems: list[str] = []
 
     def run(self) -> Baseline:
-        paired = self._previous is not None and self._exists(self._previous)
-        base = self._previous.commit if self._previous and paired else self._commit
-        report = self._measure(between(self._request, base, self._commit), f"Against {base[:7]}")
+        step = self._step()
+        paired = step is not None
+        report = step or self._against(self._commit)
         if not any(map(own_seconds, report.cases)):
             causes = [case.cause for case in report.cases if case.cause] or report.obstacles
             raise UserError(f"No benchmark ran at {self._commit[:7]}, so nothing was recorded. {causes[0]}")
-        if self._previous and not paired:
-            self._notes.append(f"{self._previous.commit[:7]} is no longer in the history, so this step is not known.")
         self._problems += _obstacles(report)
         tracks = self._tracks(report, paired)
-        self._remeasure(tracks, report if paired else None)
+        self._remeasure(tracks, step)
 
         cases = defaultdict(list)
         for track in tracks.values():
@@ -96,6 +94,23 @@ class _Refresh:
             notes=tuple(dict.fromkeys(self._notes)),
             cases=dict(cases),
         )
+
+    def _against(self, base: str, names: Sequence[str] = ()) -> Report:
+        return self._measure(between(self._request, base, self._commit, names), f"Against {base[:7]}")
+
+    def _step(self) -> Report | None:
+        """A previous baseline that no longer builds must not stop the next one, or no merge would be recorded again."""
+        if not self._previous:
+            return None
+        commit = self._previous.commit
+        if not self._exists(self._previous):
+            self._notes.append(f"{commit[:7]} is no longer in the history, so this step is not known.")
+            return None
+        try:
+            return self._against(commit)
+        except UserError as error:
+            self._problems.append(f"The previous baseline {commit[:7]} did not run, so this step is not known. {error}")
+            return None
 
     def _exists(self, key: Key) -> bool:
         if has_commit(self._repository, key.commit):
@@ -132,6 +147,8 @@ class _Refresh:
     def _continued(self, old: Standing | None, row: Row) -> _Track:
         if not old:
             return _Track(row, str(self._key))
+        if old.flagged and old.drift < 1:  # A gain becomes the anchor, or it would hide a slowdown of its size.
+            return _Track(row, str(self._previous), ratio(old.row.since_first))
         # A drift stands until a measurement or a maintainer says otherwise.
         row = replace(row, marks=replace(row.marks, drifted=old.row.marks.drifted if old.flagged else None))
         return _Track(row, old.anchor, ratio(old.row.since_first) / old.drift, old.drift)
@@ -149,7 +166,7 @@ class _Refresh:
                 self._restart(chosen, "is no longer in the history")
                 continue
             try:
-                report = self._measure(between(self._request, commit, self._commit, names), f"Against {commit[:7]}")
+                report = self._against(commit, names)
             except UserError as error:
                 self._problems.append(f"The anchor {commit[:7]} did not run; `bot baseline accept` moves it. {error}")
                 continue

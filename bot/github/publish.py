@@ -104,7 +104,8 @@ class _Publication:
         if unless_overtaken and _overtaken(earlier, link):
             runner.log("Nothing to post: a later run of this commit took over.")
             return
-        if self.report is None and (kept := next((one for one in earlier if one.state != "pending"), None)):
+        verdicts = (one for one in earlier if one.description not in (MEASURING, NOT_MEASURED))
+        if self.report is None and (kept := next(verdicts, None)):
             runner.log("This commit keeps the result that it has.")  # Or taking a label off would turn it green.
             if kept != earlier[0]:
                 _set_status(api, self._check, sha, kept)

@@ -26,6 +26,7 @@ class Machine:
         self.slowness = 1.0  # Of all times alike, so pairing cancels it.
         self.noise = 0.0  # Of a ratio.
         self.flukes = {}  # By the number of the comparison, a factor that its ratios are wrong by.
+        self.unbuildable = set()  # Commits that built once, and no longer do.
         self.rng = random.Random(0)
         self.requests = []
 
@@ -34,6 +35,8 @@ class Machine:
         repository = request.repository
         revisions = repository.revisions(request.base, request.head)
         base, head = (json.loads(repository.ask("show", f"{side.commit}:times.json")) for side in revisions)
+        if any(side.commit in self.unbuildable for side in revisions):
+            raise UserError("The build failed.")
         settings = request.settings or override(Settings(), request.flags)
         twins = {name: name if name in base else _lookalike(head[name], base, head) for name in head}
         chosen = Selection(settings, request.patterns).names({*base, *head})

@@ -47,6 +47,33 @@ def test_a_drift_towards_faster_is_shown_and_does_not_fail(repo):
     assert run.cases["add"]["drift"] == pytest.approx(2e-5, rel=0.005)
 
 
+def test_a_speedup_leaves_no_room_for_a_slowdown(repo):
+    repo.record(add=100, cat=50)
+    assert "accept" not in repo.record(add=70, cat=50).stdout
+    anchor = repo.git("rev-parse", "HEAD")
+    runs = [repo.record(add=time, cat=50) for time in (70.8, 71.6, 72.5)]
+    assert [run.status for run in runs] == [0, 0, 1]
+    case = runs[-1].cases["add"]
+    assert (case["anchor"], case["since_anchor"], case["drift"]) == (anchor, 1.036, 0.725)
+
+
+def test_a_previous_baseline_that_no_longer_builds_does_not_stop_the_history(repo, machine):
+    for time in (100, 101):
+        repo.record(add=time)
+    machine.unbuildable.add(repo.git("rev-parse", "HEAD"))
+    run = repo.record(add=102)
+    assert (run.status, "did not run" in run.stdout, drifts(run)) == (2, True, {"add": 1.02})
+    assert repo.record(add=102).status == 0
+
+
+def test_an_anchor_that_no_longer_builds_fails_each_refresh_until_it_is_moved(repo, machine):
+    repo.record(add=100)
+    machine.unbuildable.add(repo.git("rev-parse", "HEAD"))
+    assert [repo.record(add=100).status for _ in range(2)] == [2, 2]
+    repo.bot("baseline", "accept")
+    assert repo.record(add=100).status == 0
+
+
 def test_a_second_refresh_of_a_commit_measures_nothing_and_says_the_same(repo, machine):
     repo.record(add=100)
     first, files, runs = repo.record(add=110), repo.files(), len(machine.requests)

@@ -112,7 +112,7 @@ def test_written_workflows_serve_a_fork(hub, tmp_path):
     reply = hub.add_comment("keeper", "/bot accept 100x scale*")
     act.run(work, "issue_comment", {"issue": {"number": 7, "pull_request": {"url": "x"}}, "comment": reply})
     [comment] = hub.own_comments()
-    assert " 2 accepted regressions" in comment.splitlines()[1]
+    assert "### ⚠️ 2 accepted regressions" in comment  # The clones also take more memory.
     assert [(status["sha"], status["state"]) for status in hub.statuses] == [(head, "failure"), (head, "success")]
 
 
