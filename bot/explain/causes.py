@@ -77,22 +77,24 @@ class _Scales:
         for suspect in suspects(self._diff):
             seconds = [sum(row.seconds for row in side) for side in suspect.rows]
             calls = [sum(row.calls for row in side) for side in suspect.rows]
-            seconds[self._slow] += self._take(outside, calls[self._slow] - calls[self._fast])
+            # Making a call costs Python no more than the call itself, or a mere view would get Python's blame.
+            overhead = min((calls[self._slow] - calls[self._fast]) * CALL_SECONDS, seconds[self._slow])
+            seconds[self._slow] += self._take(outside, overhead)
             if records and suspect.reason in _UNALTERED:
                 unaltered = [one + other for one, other in zip(unaltered, seconds, strict=True)]
             elif calls[0] != calls[1] or self._stands_out(seconds, slow.seconds - slow.outside):
                 yield _Weighed(self._weight(seconds), _cause(suspect, self._diff, self._lines))
         if records:
-            unaltered[self._slow] += self._take(outside, slow.nodes)
+            unaltered[self._slow] += self._take(outside, slow.nodes * CALL_SECONDS)
             old, new = (str(profile.nodes) for profile in self._profiles)
             cause = Cause(Reason.AUTOGRAD, "", old, new, source=_where_recorded(self._profiles[1], self._lines))
             yield _Weighed(self._weight(unaltered), cause)
         if self._stands_out(outside, slow.seconds):
             yield from self._python(self._weight(outside))
 
-    def _take(self, outside: list[float], calls: float) -> float:
-        """Move the cost of making so many more calls out of Python's account."""
-        taken = max(0, min(outside[self._slow] - outside[self._fast], calls * CALL_SECONDS))
+    def _take(self, outside: list[float], overhead: float) -> float:
+        """Move up to so many seconds, the cost of making more calls, out of Python's account."""
+        taken = max(0, min(outside[self._slow] - outside[self._fast], overhead))
         outside[self._slow] -= taken
         return taken
 
@@ -137,7 +139,7 @@ def _cause(suspect: Suspect, diff: Diff, lines: Lines) -> Cause:
         ranked = sorted(rows, key=lambda row: (row.name != suspect.subject, -row.seconds))
         return (stack for row in ranked for stack in row.stacks)
 
-    conversions = [row for row in suspect.rows[1] if suspect.reason is Reason.DTYPE and row.name in CONVERSIONS]
+    conversions = [row for row in suspect.rows[1] if row.name in CONVERSIONS.get(suspect.reason, ())]
     source = _if_changed(lines.best(stack for row in conversions for stack in row.stacks))
     source = source or lines.best(stacks(suspect.rows[1]))
     if suspect.reason in _CARRIED and not _if_changed(source):

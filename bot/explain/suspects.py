@@ -11,7 +11,11 @@ from bot.records import Reason
 
 LOOP_CALLS = 8  # From this many more calls of one operator on, they are taken for a loop.
 NEGLIGIBLE = 0.1  # Operators that took less than this share of the new ones' time were not replaced by them.
-CONVERSIONS = ("aten::to", "aten::_to_copy", "aten::type_as")
+# The operators that bring such a change about, and so are part of it.
+CONVERSIONS = {
+    Reason.DTYPE: ("aten::to", "aten::_to_copy", "aten::type_as"),
+    Reason.LAYOUT: ("aten::contiguous", "aten::to"),
+}
 # Their presence inside an operator says nothing of which kernel it ran.
 _BOOKKEEPING = ("aten::empty", "aten::as_strided", "aten::resize_", "aten::resolve_", "aten::detach", "aten::view")
 
@@ -34,10 +38,10 @@ def suspects(diff: Diff) -> Iterator[Suspect]:
     for reason, pairs in altered.items():
         example = max(pairs, key=lambda pair: abs(pair[1].seconds - pair[0].seconds))
         rows = [one for one, _ in pairs], [other for _, other in pairs]
-        if reason is Reason.DTYPE:  # The conversions are part of the same change.
+        if conversions := CONVERSIONS.get(reason):
             for covered, spare in zip(rows, (old, new), strict=True):
-                covered += [row for row in spare if row.name in CONVERSIONS]
-            old, new = ([row for row in spare if row.name not in CONVERSIONS] for spare in (old, new))
+                covered += [row for row in spare if row.name in conversions]
+            old, new = ([row for row in spare if row.name not in conversions] for spare in (old, new))
         small, large = sorted(max(row.largest for row in side) for side in rows)
         grown = reason is Reason.SHAPE and large >= 2 * small > 0
         yield Suspect(Reason.INTERMEDIATE if grown else reason, example[1].name, *_alteration(*example)[1:], rows)
@@ -103,15 +107,16 @@ def _kernels(same: list[Twins]) -> Iterator[Suspect]:
 
 def _inner(rows: Iterable[Row]) -> list[str]:
     ranked = sorted(rows, key=lambda row: -row.seconds)
-    return [name for row in ranked for name in row.inner if not name.startswith(_BOOKKEEPING)]
+    return [name for row in ranked for name in row.inner if name != row.name and not name.startswith(_BOOKKEEPING)]
 
 
-def _names(rows: Iterable[Row]) -> list[str]:
-    """The costliest first."""
+def _names(rows: Sequence[Row]) -> list[str]:
+    """The costliest first. In a loop over a tensor, the body says more than the `unbind` that feeds it."""
     seconds: dict[str, float] = defaultdict(float)
     for row in rows:
         seconds[row.name] += row.seconds
-    return sorted(seconds, key=lambda name: -seconds[name])
+    looped = any(row.calls >= LOOP_CALLS for row in rows)
+    return sorted(seconds, key=lambda name: (looped and name == "aten::unbind", -seconds[name]))
 
 
 def _listed(rows: list[Row]) -> str:

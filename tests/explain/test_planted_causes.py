@@ -83,6 +83,29 @@ PLANTS = {
         "python",
         "python_beside_a_view",
     ),
+    "numpy_round_trip": Plant(
+        MATRIX, "return x.sum()", "return torch.from_numpy(x.numpy().copy()).sum()  # here", "python"
+    ),
+    "element_by_element": Plant(
+        "x=torch.ones(200)", "return x.sum().item()", "return sum(v.item() for v in x)  # here", "loop", "aten::item"
+    ),
+    "autocast": Plant(
+        "x=torch.ones(2, 256), y=torch.ones(256, 512)",
+        "return x @ y",
+        "with torch.autocast('cpu', torch.float16): return (x @ y).float()  # here",
+        "dtype",
+    ),
+    "rare_work": Plant(
+        MATRIX,
+        "return x.sum()",
+        """
+        rare_work.calls = getattr(rare_work, "calls", 0) + 1
+        if rare_work.calls % 10 == 0: x.exp().exp()  # here
+        return x.sum()
+        """,
+        "added",
+        "aten::exp",
+    ),
 }
 FASTER = {"removed_copy": Plant(MATRIX, "return x.clone().sum()", "return x.sum()", "removed", "aten::clone")}
 UNEDITED = {"grad_left_on", "other_backend"}  # Their marked line only moved into or out of a `with`.

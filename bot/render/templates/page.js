@@ -214,6 +214,7 @@ const KINDS = {
       (one) => one.verdict === verdict,
     ]),
   ),
+  speedup: (one) => one.verdict === "speedup" && !one.warning, // As the headline counts them.
   "more memory": (one) => one.grew,
   "changed result": (one) => one.warning,
 };

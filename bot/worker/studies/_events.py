@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -34,6 +35,7 @@ class Event:
     flops: int = 0
     block: tuple[str, int, int] = ("", 0, 0)  # The device, the address and the bytes, which are negative when freed.
     place: tuple[str, int] = ("", 0)  # Where a Python function is defined.
+    disturbed: bool = False  # Another process had the core for a part of its call of the case.
 
     def walk(self) -> Iterator["Event"]:
         yield self
@@ -59,6 +61,20 @@ def recording(
         result = _autograd._disable_profiler()
     details = {one.correlation_id(): one for one in result.events() if one.shapes()} if inputs else {}
     events += sorted((_copy(one, details) for one in result.experimental_event_tree()), key=lambda one: one.start)
+
+
+def preemptions() -> int:
+    """How often the core has been taken from this process. Its own waits do not count."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
+
+
+def calm(events: list[Event]) -> list[Event]:
+    """Those whose times are their own, if there are any."""
+    return [one for one in events if not one.disturbed] or events
 
 
 def settle(device: str) -> None:

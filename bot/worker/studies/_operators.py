@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from ._events import Event
+from ._events import Event, calm
 
 CALL = "opbench call"  # The span around each call of the case.
 COMPILED = "compiled graph"
@@ -36,7 +36,7 @@ def operators(event: Event) -> Iterator[Event]:
             if _WAIT.match(child.name):  # A wait that no operator asked for.
                 yield Event("operator", child.name, child.start, child.duration, [child])
         elif child.kind == "operator" and _OPERATOR.fullmatch(child.name):
-            yield child
+            yield from operators(child) if _is_autocast(child) else [child]
         elif child.name.startswith(_COMPILED):
             # Generated kernels leave no event, so they are the time that the region's operators leave over.
             inner = list(operators(child))
@@ -46,6 +46,19 @@ def operators(event: Event) -> Iterator[Event]:
             yield from operators(child)
 
 
+def _is_autocast(operator: Event) -> bool:
+    """Autocast converts the inputs, and then calls the same operator again."""
+
+    def dtypes(event: Event) -> list[str | None]:
+        return [one["dtype"] if isinstance(one, dict) else None for one in event.inputs]
+
+    def recast(inner: Event) -> bool:
+        pairs = list(zip(dtypes(operator), dtypes(inner), strict=False))
+        return len(inner.inputs) == len(operator.inputs) and any(old and new and old != new for old, new in pairs)
+
+    return any(one.name == operator.name and recast(one) for one in operator.children)
+
+
 def signature(operator: Event) -> str:
     return f"{operator.name} {operator.inputs}"
 
@@ -53,12 +66,11 @@ def signature(operator: Event) -> str:
 def tabulate(calls: list[Event], average: Average) -> dict[str, Any]:
     """A row for each operator with each set of inputs. Every figure is for one call of the case."""
     alike: dict[str, list[Event]] = defaultdict(list)
-    outside = []
     for call in calls:
-        called = list(operators(call))
-        outside.append(max(0, call.duration - sum(one.duration for one in called)))
-        for operator in called:
+        for operator in operators(call):
+            operator.disturbed = call.disturbed
             alike[signature(operator)].append(operator)
+    outside = [max(0, call.duration - sum(one.duration for one in operators(call))) for call in calm(calls)]
     rows = {key: _row(events, len(events) / len(calls), average) for key, events in alike.items()}
     return {"operators": rows, "outside": average(outside) / 1e9}
 
@@ -70,8 +82,8 @@ def _row(events: list[Event], calls: float, average: Average) -> dict[str, Any]:
         "name": events[0].name,
         "inputs": events[0].inputs,
         "calls": calls,
-        "seconds": calls * average([max(one.duration, _on_device(one)) for one in events]) / 1e9,
-        "self_seconds": calls * average([_own_time(one) for one in events]) / 1e9,
+        "seconds": calls * average([max(one.duration, _on_device(one)) for one in calm(events)]) / 1e9,
+        "self_seconds": calls * average([_own_time(one) for one in calm(events)]) / 1e9,
         "flops": calls * sum(one.flops for one in nested),
         "inner": _busiest_first(nested[1:]),
         "waits": calls * _count(_WAIT, parts),

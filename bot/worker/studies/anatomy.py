@@ -1,6 +1,7 @@
 """All that can explain a change in a case's time or memory."""
 
 import sys
+from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from ..entry import Subject
 from ..imports import Isolation
 from . import _compiler, _sources
-from ._events import Event, Span, recording, settle
+from ._events import Event, Span, calm, preemptions, recording, settle
 from ._operators import CALL, COMPILED, by_call, tabulate
 from ._replay import Replay, replaying
 
@@ -38,10 +39,14 @@ def dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, A
     # The compiler would take a tracer for code to compile.
     eager = not _compiler.graphs() and all(row["name"] != COMPILED for row in found["operators"].values())
     traced, lines = _sources.trace(replay, root, lines=eager)
+    for _ in range(calls):  # An operator that only some calls make has a line too.
+        if found["operators"].keys() <= traced.keys():
+            break
+        traced = _sources.trace(replay, root, lines=eager)[0] | traced
     times = {}
     if eager and found["outside"] < PYTHON_SECONDS:
         count = calls if by_mean else max(1, calls // TRACED_SHARE)
-        times = _sources.functions(_record(replay, count, python=True), root, average)
+        times = _sources.functions(calm(_record(replay, count, python=True)), root, average)
     return found | {
         "operators": [row | traced.get(key, {}) for key, row in found["operators"].items()],
         "functions": [
@@ -54,10 +59,13 @@ def dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, A
 
 def _record(replay: Replay, calls: int, **options: bool) -> list[Event]:
     spare = min(2, calls // 3)  # The profiler's own first steps are slow.
+    disturbed = []
     with recording(replay.device, **options) as events:
         for _ in range(spare + calls):
             replay.reset()
             settle(replay.device)
+            before = preemptions()
             with Span(CALL):
                 replay.call()
-    return by_call(events)[spare:]
+            disturbed.append(preemptions() > before)
+    return [replace(call, disturbed=flag) for call, flag in zip(by_call(events), disturbed, strict=True)][spare:]

@@ -1,6 +1,6 @@
-"""What CUDA's events become. They are invented, so this needs no GPU."""
+"""What the profiler's events become. They are invented, so this needs neither a GPU nor a busy machine."""
 
-from statistics import median
+from statistics import fmean, median
 
 from bot.worker.studies._events import Event
 from bot.worker.studies._operators import CALL, tabulate
@@ -14,6 +14,17 @@ def rows(*events):
 def test_a_kernel_counts_although_its_launch_has_returned():
     launch = [Event("device", "cudaLaunchKernel", 0, 3_000), Event("device", "sgemm", 4_000, 80_000)]
     assert rows(Event("operator", "aten::mm", 0, 5_000, launch))["aten::mm"]["seconds"] == 80e-6
+
+
+def test_a_call_that_lost_its_core_is_counted_but_not_timed():
+    def call(nanoseconds, disturbed):
+        return Event(
+            "operator", CALL, 0, 2 * nanoseconds, [Event("operator", "aten::mm", 0, nanoseconds)], disturbed=disturbed
+        )
+
+    table = tabulate([call(1_000, False), call(4_000_000, True)], fmean)
+    assert [(row["calls"], row["seconds"]) for row in table["operators"].values()] == [(1, 1e-6)]
+    assert table["outside"] == 1e-6
 
 
 def test_waits_and_transfers_are_counted():
