@@ -1,3 +1,4 @@
+import collections
 import random
 import unittest
 
@@ -71,6 +72,21 @@ def test_an_input_that_the_output_does_not_depend_on_is_skipped():
 
     with pytest.raises(unittest.SkipTest, match="no gradient"):
         entry(Unused, backward=True).run(2, print)
+
+
+def test_an_out_tensor_grows_once():
+    sizes = collections.deque(maxlen=3)
+
+    class Out(op_bench.TorchBenchmarkBase):
+        def init(self):
+            self.inputs = {"x": torch.ones(4), "out": torch.empty(0)}
+
+        def forward(self, x, out):
+            sizes.append(out.numel())
+            return torch.neg(x, out=out)
+
+    entry(Out).run(0, lambda subject: batches.study(subject, [3], warmup=0, at_least=0))
+    assert list(sizes) == [4, 4, 4]
 
 
 def test_compile_mode_compiles_every_case_of_a_class(monkeypatch):

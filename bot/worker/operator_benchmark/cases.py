@@ -124,6 +124,8 @@ class OperatorEntry(Entry):
                 if not torch.nn.parameter.is_lazy(parameter):
                     parameter.requires_grad_(False)
             call = functools.partial(_forward(instance, variant), *inputs)
+            if any(isinstance(one, torch.Tensor) and not one.numel() for one in inputs):
+                call()  # An empty tensor is for `out=`. It is meant to grow once, not in every call.
         hold(Subject(call, instance, device=self.device))
 
 
