@@ -1,5 +1,6 @@
 """Spends pairs of workers on the cases whose answer is open, until all are settled or the budget ends."""
 
+import math
 import random
 import threading
 import time
@@ -12,10 +13,10 @@ from bot.measure.lab import Cores, Lab
 from bot.measure.sitting import Record, Sitting, Task, sit
 from bot.measure.turns import Run, Turns
 from bot.records import Pair, Timings
-from bot.stats.verdicts import LOOKS, Judgement, Rules, judge
+from bot.stats.verdicts import LOOKS, Judgement, Rules, judge, wants_long_run
 
 BASE, HEAD = 0, 1
-SCOUTS = 2
+AUDITS = 2
 
 
 class Progress(Protocol):
@@ -76,7 +77,7 @@ class Engine:
             timings[task] += measured
 
         sittings = [
-            Sitting([(task, Run.SHORT if index else Run.SCOUT) for task in group], (0,), self._seed(), audit=not index)
+            Sitting(group, lambda _: Run.SHORT, (0,), self._seed(), audit=not index)
             for group in _together(tasks)
             for index in range(processes)
         ]
@@ -87,7 +88,7 @@ class Engine:
         """Find out whether this side of each task runs. What is broken must be known even when the budget is spent."""
         probes = {task: replace(task, errors={}) for task in sides}
         sittings = [
-            Sitting([(probes[task], Run.REPLAY) for task in group], (sides[group[0]],), group[0].failing_seed)
+            Sitting([probes[task] for task in group], lambda _: Run.REPLAY, (sides[group[0]],), group[0].failing_seed)
             for group in _together(sides, lambda task: (sides[task], task.failing_seed))
         ]
         self._hold("Checking failures", sittings, lambda *_: None, budgeted=False)
@@ -95,8 +96,8 @@ class Engine:
             task.errors |= probe.errors
 
     def _look(self, due: dict[Task, Outcome], first: bool) -> None:
-        def run(task: Task, index: int) -> Run:
-            if first and index < SCOUTS:
+        def run(task: Task) -> Run:
+            if wants_long_run(due[task].pairs):
                 return Run.SCOUT
             judgement = due[task].judgement
             return Run.LONG if judgement.statistic == "mean" else Run.THOROUGH if judgement.noisy else Run.SHORT
@@ -112,9 +113,7 @@ class Engine:
             # Complete randomisation of an even split is what makes the test exact.
             orders = self._rng.sample([(BASE, HEAD), (HEAD, BASE)], counts=[(count + 1) // 2] * 2, k=count)
             sittings += [
-                Sitting(
-                    [(task, run(task, index)) for task in group], slots, self._seed(), audit=first and index < SCOUTS
-                )
+                Sitting(group, run, slots, self._seed(), audit=first and index < AUDITS)
                 for index, slots in enumerate(orders)
             ]
         self._hold("Measuring" if first else f"Confirming {len(due)}", sittings, record)
@@ -136,11 +135,11 @@ class Engine:
                 self._progress(stage, done, total)
 
         def hold(sitting: Sitting, cores: Cores) -> None:
-            sit(self._lab, sitting, cores, recorded, lambda: budgeted and self.over())
+            sit(self._lab, sitting, cores, recorded, self._clock, self._deadline if budgeted else math.inf)
 
         by_needs = defaultdict(list)
         for sitting in sittings:
-            task, _ = sitting.tasks[0]
+            task = sitting.tasks[0]
             by_needs[task.threads, task.device].append(sitting)
         for (threads, device), batch in by_needs.items():
             self._lab.each(hold, batch, threads, device)

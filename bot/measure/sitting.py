@@ -5,7 +5,7 @@ import os
 import random
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,9 @@ _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os
 # A worker holds its inputs, a copy and the results, and there are two workers to a lane. Past this, lanes queue.
 HEAVY = _MEMORY // 64
 _heavy_case = threading.Lock()
+# Which pages a case gets decides how it fits the second-level cache. Among more than this, that luck averages out.
+LARGEST_LUCKY = 4 << 20
+THOROUGH_SHARE = 0.25  # Of the time that it took to start the workers, for each side.
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Sitting:
-    tasks: Sequence[tuple[Task, Run]]
+    tasks: Sequence[Task]
+    run: Callable[[Task], Run]  # Asked when the task's turn comes, since other sittings may have learnt about it.
     slots: tuple[int, ...]  # The index of the target that takes each slot.
     seed: int
     audit: bool = False
@@ -56,29 +60,41 @@ class Sitting:
 Record = Callable[[Sitting, Task, Turns, list[Timings]], None]  # The timings are in the order of the targets.
 
 
-def sit(lab: Lab, sitting: Sitting, cores: Cores, record: Record, over: Callable[[], bool]) -> None:
-    """Time each task once, unless the run is `over`. After any failure, the rest get fresh workers."""
+def sit(lab: Lab, sitting: Sitting, cores: Cores, record: Record, clock: Callable[[], float], deadline: float) -> None:
+    """Time each task once, as far as the deadline allows. After any failure, the rest get fresh workers."""
     rng = random.Random(sitting.seed)
     queue = deque(rng.sample(sitting.tasks, len(sitting.tasks)))
-    model = queue[0][0]
+    model = queue[0]
     trees = [model.targets[index].tree for index in sitting.slots]
-    while any(not task.errors for task, _ in queue) and not over():
+
+    def play(task: Task, seats: Mapping[int, _Seat]) -> Turns | None:
+        nonlocal ready
+        ready = ready or clock()
+        run = sitting.run(task)
+        if run is Run.REPLAY:
+            seats[sitting.slots[0]].block(task.failing_calls, 0)
+            return None
+        # The dearer fresh workers are, and the fewer cases share them, the more it pays to be thorough.
+        spare = 1e9 * (ready - launched) * THOROUGH_SHARE / len(sitting.tasks)
+        return take_turns(seats, run, task.pace, task.threads, rng, spare)
+
+    while any(not task.errors for task in queue) and (launched := clock()) < deadline:
+        ready = 0.0
         with lab.workers(trees, cores, model.threads, sitting.seed) as workers, contextlib.suppress(WorkerError):
-            while queue and not over():
-                task, run = queue.popleft()
-                if not task.errors and (turns := _time(task, run, sitting, workers, rng)):
-                    parents = sorted(zip(sitting.slots, (worker.process.parent for worker in workers), strict=True))
-                    record(
-                        sitting,
-                        task,
-                        turns,
-                        [Timings(turns.blocks(side), turns.mean(side), pid) for side, pid in parents],
-                    )
+            parents = sorted(zip(sitting.slots, (worker.process.parent for worker in workers), strict=True))
+            while queue and clock() < deadline:
+                task = queue.popleft()
+                if not task.errors and (turns := _seated(task, sitting, workers, play)):
+                    timings = [Timings(turns.blocks(side), turns.mean(side), pid) for side, pid in parents]
+                    record(sitting, task, turns, timings)
             if sitting.audit:
                 lab.audit(workers)
 
 
-def _time(task: Task, run: Run, sitting: Sitting, workers: list[Handle], rng: random.Random) -> Turns | None:
+def _seated(
+    task: Task, sitting: Sitting, workers: list[Handle], play: Callable[[Task, Mapping[int, "_Seat"]], Turns | None]
+) -> Turns | None:
+    """Open the task in each worker, play it, and close it."""
     seats = {side: _Seat(task, side, worker, sitting.seed) for side, worker in zip(sitting.slots, workers, strict=True)}
     with contextlib.ExitStack() as stack:
         try:
@@ -86,11 +102,7 @@ def _time(task: Task, run: Run, sitting: Sitting, workers: list[Handle], rng: ra
             for seat in seats.values():
                 queued = queued or (task.size > HEAVY and stack.enter_context(_heavy_case))
                 seat.open()
-            players = {side: seat.block for side, seat in seats.items()}
-            if run is Run.REPLAY:
-                players[sitting.slots[0]](task.failing_calls, 0)
-            else:
-                turns = take_turns(players, run, task.pace, task.threads, rng)
+            turns = play(task, seats)
         except WorkerError as error:
             if error.fatal:
                 raise
@@ -122,6 +134,11 @@ class _Seat:
             "block", warm=warm, count=count, singly=self._task.stateful, traffic=self._task.restored
         )
         return times
+
+    def move(self) -> None:
+        if self._task.size <= LARGEST_LUCKY and self._task.device == "cpu":
+            self._calls += 1
+            self._ask("move")
 
     def close(self) -> None:
         if self._is_open:

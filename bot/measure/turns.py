@@ -2,28 +2,37 @@
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-LONG_RUN = 56  # This many calls meet a cost that comes once in 50.
+LONG_RUN = 50  # This many calls meet a cost that comes as rarely.
 # Times are in nanoseconds.
 BLOCK = 100e3  # Short turns cancel the most drift.
 TURNS = 1.2e6  # A side's timed work in an ordinary pair. Past this, another pair is worth more than more blocks.
 LONG_TURNS = 1.5e9  # The most that a side spends on a long run.
+MOVE = 1.5e6  # About what it costs to move a case in memory.
 MOST_BLOCKS = 6
+LAP_BLOCKS = 3
+FEWEST_LAPS, MOST_LAPS = 3, 24
 MOST_EXTENSIONS = 5
 
-# Makes `warm` calls and then `count` more. Returns the time of each lot, and of the second with its resets.
-Player = Callable[[int, int], Sequence[int]]
 Costs = Mapping[int, float]  # Of one call with its reset, by side.
+
+
+class Player(Protocol):
+    def block(self, warm: int, count: int) -> Sequence[int]:
+        """Make `warm` calls and then `count` more. Returns the time of each lot, and of the second with its resets."""
+
+    def move(self) -> None:
+        """Put the case in other pages of memory."""
 
 
 class Run(Enum):
     SHORT = auto()
-    THOROUGH = auto()  # Three times as long, for a case whose pairs differ widely.
+    THOROUGH = auto()  # Several laps, each in other memory, for a case whose pairs differ widely.
     SCOUT = auto()  # Long, to learn the case's pace and to meet rare costs.
     LONG = auto()  # Longer, from a random call on, to measure rare costs.
     REPLAY = auto()  # Untimed: as many calls as the other side had made when it failed.
@@ -86,6 +95,10 @@ class Rhythm:
         """The usual number, or enough for `calls` as far as time allows."""
         return max(self.usual, math.ceil(min(calls, LONG_TURNS / self.cost) / self.calls))
 
+    def laps_in(self, time: float) -> int:
+        laps = round(time / (MOVE + LAP_BLOCKS * self.calls * self.cost))
+        return min(MOST_LAPS, max(laps, FEWEST_LAPS if self.cold else 0))
+
 
 def _shape(cost: float, threads: int) -> tuple[int, int]:
     """A block's warm calls and timed calls. Refilling the caches is nothing to a long call; waking a pool is more."""
@@ -93,20 +106,27 @@ def _shape(cost: float, threads: int) -> tuple[int, int]:
     return int(warm), max(1, round(BLOCK / cost))
 
 
-def take_turns(players: Mapping[int, Player], run: Run, pace: Pace | None, threads: int, rng: random.Random) -> Turns:
-    """`players` is by side, in the order of their slots."""
+def take_turns(
+    players: Mapping[int, Player], run: Run, pace: Pace | None, threads: int, rng: random.Random, spare: float
+) -> Turns:
+    """`players` is by side, in the order of their slots. A thorough run may take each of them `spare` time."""
     if pace is None or run is Run.SCOUT:
-        return _scout(players, rng.randint(LONG_RUN, LONG_RUN + 16), threads)
+        return _scout(players, rng.randint(LONG_RUN, LONG_RUN + 8), threads)
     rhythm = Rhythm(pace.costs, threads)
-    offset, wanted = 0, rhythm.usual * (3 if run is Run.THOROUGH and rhythm.cold else 1)
+    offset, wanted = 0, min(rhythm.usual, LAP_BLOCKS) if run is Run.THOROUGH else rhythm.usual
     if run is Run.LONG:
         # Counters restart in each process, so a fixed window would always meet or always miss a periodic cost.
         offset = rng.randint(0, min(LONG_RUN, math.ceil(LONG_TURNS / rhythm.cost)))
         wanted = rhythm.rounds_for(rng.randint(100, 200))
     for side, player in players.items():
         if lead_in := pace.lead_in[side] + offset:
-            player(lead_in, 0)
-    return Turns([_play(players, rhythm) for _ in range(rhythm.cold + wanted)][rhythm.cold :], pace, run)
+            player.block(lead_in, 0)
+    rounds = [_play(players, rhythm) for _ in range(rhythm.cold + wanted)][rhythm.cold :]
+    for _ in range(rhythm.laps_in(spare) - 1 if run is Run.THOROUGH else 0):
+        for player in players.values():
+            player.move()
+        rounds += [_play(players, rhythm) for _ in range(wanted)]
+    return Turns(rounds, pace, run)
 
 
 def _play(players: Mapping[int, Player], rhythm: Rhythm) -> Round:
@@ -115,7 +135,7 @@ def _play(players: Mapping[int, Player], rhythm: Rhythm) -> Round:
         warm, count = rhythm.shapes[side]
         # A coarse clock can read zero.
         warming, timed, spent = (
-            max(time, calls) for time, calls in zip(player(warm, count), (0, count, count), strict=True)
+            max(time, calls) for time, calls in zip(player.block(warm, count), (0, count, count), strict=True)
         )
         blocks[side] = Block(warm + count, warming + timed, timed / count, spent / count)
     return blocks

@@ -21,6 +21,9 @@ MEAN_SHARE = 0.25
 MARGIN = 0.25
 # How far the mean of one long run may part from its median by noise alone.
 MEAN_NOISE = 0.14
+# A smaller gap than this needs no second opinion.
+DOUBTFUL_GAP = 0.04
+OPINIONS = 3
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,22 @@ def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
     return _judge([(pair.head_first, typical(pair)) for pair in pairs], "median", rules)
 
 
-def _hides_a_cost(long: Sequence[Pair], rules: Rules) -> bool:
+def wants_long_run(pairs: Sequence[Pair]) -> bool:
+    """Whether it is still open if rare calls carry a cost."""
+    long = [pair for pair in pairs if pair.long]
+    return not long or (len(long) < OPINIONS and _gap(long) > DOUBTFUL_GAP)
+
+
+def _gap(long: Sequence[Pair]) -> float:
+    """How far the mean parts from the median. A cost in every other call throws the median either way."""
     gaps = [average(pair) - typical(pair) for pair in long]
-    # A cost that comes every other call throws the median now one way and now the other.
-    hidden = max(abs(median(gaps)), min(map(abs, gaps)))
+    return max(abs(median(gaps)), min(map(abs, gaps)))
+
+
+def _hides_a_cost(long: Sequence[Pair], rules: Rules) -> bool:
     # Beside a very large change, the gap says only that a short call suffers more from cold caches.
     beside = abs(median(map(typical, long))) / 10
-    return hidden > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
+    return _gap(long) > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
 
 
 def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: Rules) -> Judgement:

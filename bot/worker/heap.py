@@ -1,7 +1,7 @@
 """Randomises where things lie in memory, so that a side's history of allocations is noise and not bias."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 
@@ -10,6 +10,7 @@ WINDOW = 64 << 10
 LARGEST_MOVED = 32 << 20
 # Moving costs twice the size again. Among this much, the luck of each place averages out.
 MOST_MOVED = 64 << 20
+PLUG, MOST_PLUGS = 64 << 10, 128
 
 _padding: list[object] = []
 
@@ -20,11 +21,24 @@ def pad(rng: random.Random) -> None:
     _padding.extend(block for block in blocks if rng.random() < 0.5)
 
 
-def scatter(storages: Iterable[torch.UntypedStorage], rng: random.Random) -> list[torch.UntypedStorage]:
-    """Move each storage to a random offset. Views, strides and autograd's saved tensors follow it.
+class Placement:
+    """Where a case's inputs lie. Views, strides and autograd's saved tensors follow them."""
 
-    Returns the old memory, which must outlive the case: native code may have kept a pointer to it.
-    """
+    def __init__(self, storages: Sequence[torch.UntypedStorage], rng: random.Random) -> None:
+        self._storages, self._rng = storages, rng
+        self._plugs: list[torch.UntypedStorage] = []
+        self._vacated = [_scatter(storages, rng)]
+
+    def move(self) -> None:
+        """Take up some of the free memory, so that the inputs and what a call allocates fall on other pages."""
+        self._plugs.clear()
+        self._plugs += [_allocate(PLUG) for _ in range(self._rng.randrange(MOST_PLUGS))]
+        self._vacated.append(_scatter(self._storages, self._rng))
+        del self._vacated[2:]  # Native code may have kept pointers from the set-up and from the first calls.
+
+
+def _scatter(storages: Sequence[torch.UntypedStorage], rng: random.Random) -> list[torch.UntypedStorage]:
+    """Move each storage to a random offset, and return the old memory."""
     spacers, vacated, moved = [], [], 0
     for storage in filter(_movable, storages):
         size = storage.nbytes()

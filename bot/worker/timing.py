@@ -22,7 +22,7 @@ class Stopwatch:
         if delay:
             self._timer = _delayed(self._timer, delay)
         inputs = Inputs([subject.call, subject.inputs])
-        self._vacated = heap.scatter(inputs.storages, rng)
+        self._placement = heap.Placement(inputs.storages, rng)
         self._resets: list[Reset] = [subject.reset] if subject.reset else []
         switches = state.capture(state.PER_CALL)
 
@@ -48,6 +48,12 @@ class Stopwatch:
         """Leave the inputs as they were found, since other cases may share them."""
         for watch in self._undo:
             watch.reset()
+
+    def move(self) -> None:
+        """Give the inputs and the temporaries other pages, and touch them."""
+        self._placement.move()
+        self._reset()
+        self._call()
 
     def block(self, warm: int, count: int, singly: bool, traffic: int = 0) -> tuple[int, int, int]:
         """The time of `warm` calls that fill the caches, of the `count` that follow, and of those with their resets.

@@ -4,7 +4,7 @@ import math
 import random
 
 from bot.records import Pair, Timings
-from bot.stats.verdicts import LOOKS, Judgement, judge
+from bot.stats.verdicts import LOOKS, Judgement, judge, wants_long_run
 
 
 class Machine:
@@ -28,7 +28,7 @@ class Machine:
         pairs, judgement = [], Judgement(wanted=LOOKS[0])
         while count := judgement.wanted:
             for head_first in self.rng.sample([True, False], counts=[(count + 1) // 2] * 2, k=count):
-                long = len(pairs) < 2 or judgement.statistic == "mean"
+                long = wants_long_run(pairs) or judgement.statistic == "mean"
                 pairs.append(self.pair(ratio, head_first, long, hidden))
             judgement = judge(pairs, rules)
         return judgement
