@@ -66,6 +66,7 @@ def sit(lab: Lab, sitting: Sitting, cores: Cores, record: Record, clock: Callabl
     queue = deque(rng.sample(sitting.tasks, len(sitting.tasks)))
     model = queue[0]
     trees = [model.targets[index].tree for index in sitting.slots]
+    launched = ready = 0.0  # When the present workers were asked for, and when they first had a case open.
 
     def play(task: Task, seats: Mapping[int, _Seat]) -> Turns | None:
         nonlocal ready
