@@ -22,7 +22,7 @@ def swiglu(x, gate):
 
 # A defensive copy that nothing needs, and a loop that becomes one batched call.
 AFTER = BEFORE.replace("    return x * torch.rsqrt", "    x = x.clone()\n    return x * torch.rsqrt").replace(
-    "torch.stack([torch.dot(one, other) for one, other in zip(a, b)])", "(a * b).sum(-1)"
+    "torch.stack([torch.dot(one, other) for one, other in zip(a, b)])", "torch.einsum('ij,ij->i', a, b)"
 )
 
 SUITE = """\

@@ -24,6 +24,7 @@ class Stopwatch:
         inputs = Inputs([subject.call, subject.inputs])
         self._placement = heap.Placement(inputs.storages, rng)
         self._resets: list[Reset] = [subject.reset] if subject.reset else []
+        self._reset()  # What the case's own set-up changes is not to be undone.
         switches = state.capture(state.PER_CALL)
 
         def call() -> None:
