@@ -36,7 +36,8 @@ def _printable(text: str) -> str:
 
 class Handle:
     def __init__(self, process: Process, log: Path, timeout: float, freeze: bool) -> None:
-        self.process, self.facts, self.root = process, dict[str, str](), ""
+        self.process, self.root = process, ""
+        self.loaded: set[tuple[str, str]] = set()  # The suites' files that it has imported.
         self._log, self._timeout = log, timeout
         self._freeze = freeze and sys.platform != "win32"
         self._allowance = math.inf

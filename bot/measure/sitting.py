@@ -101,6 +101,8 @@ def _seated(
         try:
             queued, turns = False, None
             for seat in seats.values():
+                seat.load()
+            for seat in seats.values():
                 queued = queued or (task.size > HEAVY and stack.enter_context(_heavy_case))
                 seat.open()
             turns = play(task, seats)
@@ -118,6 +120,14 @@ class _Seat:
     def __init__(self, task: Task, side: int, worker: Handle, seed: int) -> None:
         self._task, self._side, self._worker, self._seed = task, side, worker, seed
         self._is_open, self._calls = False, 0
+
+    def load(self) -> None:
+        """An import changes which pages the system hands out next, so neither side sets up before both are done."""
+        address = self._task.targets[self._side].address
+        if (file := (address["suite"], address["file"])) not in self._worker.loaded:
+            self._worker.renew()
+            self._ask("load", suite=address["suite"], file=address["file"])
+            self._worker.loaded.add(file)
 
     def open(self) -> None:
         self._worker.renew()

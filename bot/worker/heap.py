@@ -1,6 +1,8 @@
 """Randomises where things lie in memory, so that a side's history of allocations is noise and not bias."""
 
+import ctypes
 import random
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -13,12 +15,19 @@ MOST_MOVED = 64 << 20
 PLUG, MOST_PLUGS = 64 << 10, 128
 
 _padding: list[object] = []
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 def pad(rng: random.Random) -> None:
     """Leave random holes in Python's pools and in malloc's heap."""
     blocks = [bytes(rng.randrange(1 << rng.randrange(4, 15))) for _ in range(rng.randrange(100, 400))]
     _padding.extend(block for block in blocks if rng.random() < 0.5)
+
+
+def trim() -> None:
+    """Give free pages back. Those that an import touched in one sweep fit the caches unlike those that come later."""
+    if _malloc_trim:
+        _malloc_trim(0)
 
 
 class Placement:

@@ -27,14 +27,13 @@ class FakeTree:
 
 class FakeLab:
     def __init__(self):
-        self.now, self.rng, self.orders = 0.0, random.Random(0), []
+        self.now, self.rng, self.requests = 0.0, random.Random(0), []
 
     def each(self, work, jobs, threads, device):
         return [work(job, []) for job in jobs]
 
     @contextlib.contextmanager
     def workers(self, trees, cores, threads, seed):
-        self.orders.append(trees)
         yield [FakeWorker(self, tree) for tree in trees]
 
     def audit(self, workers):
@@ -45,14 +44,17 @@ class FakeWorker:
     process = SimpleNamespace(parent=1)
 
     def __init__(self, lab, tree):
-        self.lab, self.tree = lab, tree
+        self.lab, self.tree, self.loaded = lab, tree, set()
 
     def renew(self):
         pass
 
     def ask(self, op, address=None, warm=0, count=0, **_):
+        self.lab.requests.append(op)
+        if op in ("load", "move", "finish"):
+            return None
         if op == "open":
-            self.calls = map(self.tree.cases[address], itertools.count())
+            self.calls = map(self.tree.cases[address["key"]], itertools.count())
             self.offset = self.lab.rng.gauss(1, 0.005)
             self.time(1)
             return {"stateful": False, "size": 0, "restored": 0}
@@ -66,9 +68,13 @@ class FakeWorker:
         return nanoseconds
 
 
+def target(tree, name):
+    return Target(tree, {"suite": "suite", "file": "file.py", "key": name})
+
+
 def run(base, head, budget=math.inf):
     lab, trees = FakeLab(), (FakeTree(base), FakeTree(head))
-    tasks = {name: Task(tuple(Target(tree, name) for tree in trees)) for name in base}
+    tasks = {name: Task(tuple(target(tree, name) for tree in trees)) for name in base}
     outcomes = Engine(lab, budget, clock=lambda: lab.now, seed=0).compare(
         list(tasks.values()), Rules(Method(), len(base))
     )
@@ -95,6 +101,11 @@ def test_settled_cases_stop_early_and_the_slots_are_balanced():
         assert 2 * sum(pair.head_first for pair in outcome.pairs) == len(outcome.pairs)
 
 
+def test_both_sides_import_before_either_sets_up():
+    _, lab = run(*[{"one": lambda n: 100, "other": lambda n: 100}] * 2)
+    assert [op for op in lab.requests if op in ("load", "open")] == (["load"] * 2 + ["open"] * 4) * 8
+
+
 def test_long_calls_get_fewer_blocks_not_fewer_pairs():
     outcomes, lab = run({"case": lambda n: 2e6}, {"case": lambda n: 2e6})
     assert len(outcomes["case"].pairs) >= 8
@@ -112,7 +123,7 @@ def test_what_is_broken_on_both_sides_is_known_even_when_the_budget_is_spent():
         raise WorkerError({"kind": "failed", "cause": "broken", "output": ""})
 
     lab, cases = FakeLab(), {"broken": broken, "slow": lambda n: 1e6}
-    tasks = [Task((Target(tree, name), Target(tree, name))) for tree in [FakeTree(cases)] for name in cases]
+    tasks = [Task((target(tree, name), target(tree, name))) for tree in [FakeTree(cases)] for name in cases]
     engine = Engine(lab, 20, clock=lambda: lab.now, seed=0)
     engine.compare(tasks, Rules(Method(), 2))
     assert engine.over()

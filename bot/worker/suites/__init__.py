@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from .. import compiler, opbench, operator_benchmark, state
+from .. import compiler, heap, opbench, operator_benchmark, state
 from ..entry import REGISTRY, Entry, is_plain
 from ..imports import Isolation
 from ..protocol import Address
@@ -82,6 +82,7 @@ class Loader:
                 state.restore(self._isolation.project_state)
             self._files[suite, file] = SuiteFile(suite, file, entries, switches, leave)
             gc.freeze()
+            heap.trim()
         return self._files[suite, file]
 
     @contextlib.contextmanager
