@@ -64,7 +64,9 @@ import time
 import torch
 import torch.nn.functional as F
 
-time.sleep({import_seconds})
+imported = time.process_time() + {import_seconds}
+while time.process_time() < imported:
+    pass
 {bystanders}
 TABLE = {{{table}}}
 

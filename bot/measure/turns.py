@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 LONG_RUN = 50  # This many calls meet a cost that comes as rarely.
 # Times are in nanoseconds.
 BLOCK = 100e3  # Short turns cancel the most drift.
+LONG_CALL = 50e6  # One such call is a sample in itself, and needs no warming.
 TURNS = 1.2e6  # A side's timed work in an ordinary pair. Past this, another pair is worth more than more blocks.
 LONG_TURNS = 1.5e9  # The most that a side spends on a long run.
 MOVE = 1.5e6  # About what it costs to move a case in memory.
@@ -86,10 +87,8 @@ class Rhythm:
             side: _shape(self.cost if 2 * cost > self.cost else cost, threads) for side, cost in costs.items()
         }
         self.calls = min(map(sum, self.shapes.values()))
-        # The first blocks after set-up run slow.
-        self.cold = 2 if self.cost < 5 * BLOCK else 1 if self.cost < 500 * BLOCK else 0
-        fewest = 3 if self.cost < 500 * BLOCK else 1
-        self.usual = min(MOST_BLOCKS, max(fewest, round(TURNS / self.cost)))
+        self.cold = int(self.cost < LONG_CALL)  # The first block after set-up runs slow.
+        self.usual = min(MOST_BLOCKS, max(3, round(TURNS / self.cost))) if self.cold else 1
 
     def rounds_for(self, calls: int) -> int:
         """The usual number, or enough for `calls` as far as time allows."""
@@ -102,7 +101,7 @@ class Rhythm:
 
 def _shape(cost: float, threads: int) -> tuple[int, int]:
     """A block's warm calls and timed calls. Refilling the caches is nothing to a long call; waking a pool is more."""
-    warm = cost < 5 * BLOCK if threads == 1 else 4 if cost < 10 * BLOCK else cost < 500 * BLOCK
+    warm = cost < 5 * BLOCK if threads == 1 else 4 if cost < 10 * BLOCK else cost < LONG_CALL
     return int(warm), max(1, round(BLOCK / cost))
 
 
@@ -158,7 +157,7 @@ def _scout(players: Mapping[int, Player], calls: int, threads: int) -> Turns:
         rounds += [_play(players, rhythm) for _ in range(wanted)]
         start = max(start, _unsteady(rounds))
         rhythm = Rhythm(_costs(rounds[start:]), threads)
-    lead_in = {side: _calls(rounds[max(2, rhythm.cold) : start], side) for side in players}
+    lead_in = {side: _calls(rounds[2:start], side) for side in players}
     return Turns(rounds[start:], Pace(_costs(rounds[start:]), lead_in), Run.SCOUT)
 
 
