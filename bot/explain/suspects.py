@@ -69,21 +69,24 @@ def _alteration(old: Row, new: Row) -> tuple[Reason, str, str]:
 def _exchange(old: list[Row], new: list[Row], diff: Diff) -> Suspect:
     """One account of all the calls that only one side makes."""
     before, after = (sum(row.seconds for row in side) for side in (old, new))
-    chief = _names(new if after >= before else old)[0]
+    fewer, more = (old, new) if after >= before else (new, old)
+    chief = _names(more)[0]
     counts = [sum(row.calls for row in side if row.name == chief) for side in (old, new)]
     replaced = min(before, after) > NEGLIGIBLE * max(before, after)
     if abs(counts[1] - counts[0]) >= LOOP_CALLS and old and new:
         return Suspect(Reason.LOOP, chief, _counted(old), _counted(new), (old, new))
-    if replaced or (old and new and len(_names(old if after >= before else new)) == 1 and not _only_views(old, new)):
+    if replaced or (old and new and len(_names(fewer)) == 1 and not _only_views(old, new)):
         return Suspect(Reason.REPLACED, chief, _listed(old), _listed(new), (old, new))
     row = max((row for row in (*old, *new) if row.name == chief), key=lambda row: row.seconds)
     if any(one.key == row.key for one, _ in diff.same) or max(counts) >= LOOP_CALLS:
         shared = sum(one.calls for one, _ in (*diff.same, *diff.altered) if one.name == chief)
         return Suspect(Reason.CALLS, chief, f"{shared + counts[0]:.4g}", f"{shared + counts[1]:.4g}", (old, new))
-    shape = _shapes(row.tensors[:1])
+    subject, shape = chief, _shapes(row.tensors[:1])
+    if sum(one.seconds for one in more if one.name == chief) < max(before, after) / 2:  # It is one among many.
+        subject, shape = _listed(more), ""
     if after >= before:
-        return Suspect(Reason.ADDED, chief, "", shape, (old, new))
-    return Suspect(Reason.REMOVED, chief, shape, "", (old, new))
+        return Suspect(Reason.ADDED, subject, "", shape, (old, new))
+    return Suspect(Reason.REMOVED, subject, shape, "", (old, new))
 
 
 def _only_views(*sides: list[Row]) -> bool:

@@ -48,7 +48,7 @@ def phrase(cause: Cause) -> str:
         case Reason.ADDED:
             return f"new {subject}" + (head and f" on {head}")
         case Reason.REMOVED:
-            return subject + (base and f" on {base}") + " is gone"
+            return f"dropped {subject}" + (base and f" on {base}")
         case Reason.INTERMEDIATE:
             return f"{'smaller' if after < before else 'larger'} intermediate: {subject} on {head}, was {base}"
         case Reason.DISPATCH:

@@ -31,6 +31,11 @@ def test_a_new_operator_that_is_too_cheap_is_not_blamed(named):
     assert named((row("mm", 100),), (row("mm", 100), row("view", 1)), 50) == []
 
 
+def test_one_of_many_new_operators_is_not_blamed_alone(named):
+    chain = tuple(row(name, time) for name, time in {"eye": 12, "repeat": 14, "select": 13, "fill": 11}.items())
+    assert named((row("mm", 100),), (row("mm", 100), *chain), 50) == [(Reason.ADDED, "repeat, select and 2 more")]
+
+
 def test_a_slow_moment_under_the_profiler_is_not_blamed_on_a_kernel(named):
     base, head = (row("mm", 100), row("add", 50)), (row("mm", 150), row("add", 75), row("clone", 30))
     assert named(base, head, 20) == [(Reason.ADDED, "clone")]
