@@ -11,6 +11,7 @@ from bot.explain.suspects import CONVERSIONS, Suspect, suspects
 from bot.records import Cause, Reason, Source
 
 ENOUGH = 0.35  # The share of the measured change that a cause must account for.
+TOO_MUCH = 3  # A kernel that changed by this many times as much is not what the timings saw.
 # What both sides do must have changed by this factor, or be nearly all of the call. Less may be a process's luck.
 CLEAR, NEARLY_ALL = 1.15, 0.7
 CALL_SECONDS = 4e-6  # What Python and the profiler spend around one call of an operator.
@@ -32,9 +33,20 @@ class _Weighed(NamedTuple):
 def of_time(base: Profile, head: Profile, change: float, lines: Lines) -> tuple[Cause, ...]:
     """`change` is head's seconds less base's, as the verdict measured them."""
     scales = _Scales((base, head), change, lines)
-    weighed = sorted(scales.weigh_all(), key=lambda one: -one.weight)
+    weighed = sorted(_doubting_kernels(list(scales.weigh_all()), abs(change)), key=lambda one: -one.weight)
     causes = [cause for weight, cause in weighed if weight >= max(ENOUGH * abs(change), weighed[0].weight / 2)]
     return (*_setbacks(base, head, change, lines), *causes[:MOST_CAUSES])
+
+
+def _doubting_kernels(weighed: list[_Weighed], change: float) -> Iterator[_Weighed]:
+    """The profiler moves memory about, which can slow any kernel. So a kernel gets only the blame that is left."""
+    left = change - sum(max(0, weight) for weight, cause in weighed if cause.reason is not Reason.KERNEL)
+    for weight, cause in weighed:
+        before, after = cause.seconds or (0, 0)
+        if cause.reason is not Reason.KERNEL:
+            yield _Weighed(weight, cause)
+        elif abs(after - before) <= TOO_MUCH * change:
+            yield _Weighed(min(weight, left), cause)
 
 
 def of_memory(base: Profile, head: Profile, growth: int, lines: Lines) -> tuple[Cause, ...]:

@@ -26,7 +26,7 @@ MOST_GROUPS = 10  # Of one file. Every worker imports it, which takes the longer
 @dataclass(frozen=True)
 class Plan:
     mode: str = modes.EAGER
-    iterations: int | None = None  # Timed calls in each process. By default, about 10 ms of them.
+    iterations: int | None = None  # Timed calls in each process. By default, about 3 ms of them.
     warmup: int | None = None  # By default, until the time stops falling.
     runs: int | None = None  # Processes.
     seconds: float = 0  # The least time to spend on each run, or on all the default processes together.

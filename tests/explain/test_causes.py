@@ -36,6 +36,12 @@ def test_one_of_many_new_operators_is_not_blamed_alone(named):
     assert named((row("mm", 100),), (row("mm", 100), *chain), 50) == [(Reason.ADDED, "repeat, select and 2 more")]
 
 
+def test_a_kernel_that_only_the_profiler_slowed_is_not_blamed(named):
+    base = row("mul", 40), row("mean", 40)
+    assert named(base, (row("mul", 380), row("mean", 40), row("clone", 21)), 21) == []
+    assert named(base, (row("mul", 65), row("mean", 40), row("clone", 21)), 21) == [(Reason.ADDED, "clone")]
+
+
 def test_a_slow_moment_under_the_profiler_is_not_blamed_on_a_kernel(named):
     base, head = (row("mm", 100), row("add", 50)), (row("mm", 150), row("add", 75), row("clone", 30))
     assert named(base, head, 20) == [(Reason.ADDED, "clone")]

@@ -8,6 +8,13 @@ from tests.projects import Project
 MATRIX = "x=torch.rand(256, 256)"
 PLANTS = {
     "added_copy": Plant(MATRIX, "return x.sum()", "x = x.clone()  # here\nreturn x.sum()", "added", "aten::clone"),
+    "copy_among_large_temporaries": Plant(
+        "x=torch.rand(256, 1024), y=torch.rand(1024)",
+        "return x * x.square().mean(-1, keepdim=True).rsqrt() * y",
+        "x = x.clone().clone()  # here\nreturn x * x.square().mean(-1, keepdim=True).rsqrt() * y",
+        "added",
+        "aten::clone",
+    ),
     "upcast": Plant(
         "x=torch.rand(128, 128)",
         "return x @ x",

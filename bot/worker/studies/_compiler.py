@@ -19,7 +19,7 @@ def setbacks(root: str) -> dict[str, list[dict[str, Any]]]:
 
     def setback(reason: object, places: list[tuple[str, int]]) -> dict[str, Any]:
         stack = [(file, line) for path, line in places if (file := in_project(path, root))]
-        return {"reason": str(reason).strip().partition("\n")[0], "stack": stack}
+        return {"reason": str(reason).strip().partition("\n")[0].replace("`", ""), "stack": stack}
 
     breaks = [
         setback(one.reason, [(frame.filename, frame.lineno) for frame in reversed(one.user_stack)])

@@ -35,7 +35,7 @@ class Event:
     flops: int = 0
     block: tuple[str, int, int] = ("", 0, 0)  # The device, the address and the bytes, which are negative when freed.
     place: tuple[str, int] = ("", 0)  # Where a Python function is defined.
-    disturbed: bool = False  # Another process had the core for a part of its call of the case.
+    disturbed: bool = False  # Its call of the case lost the core for a while, or waited for new pages.
 
     def walk(self) -> Iterator["Event"]:
         yield self
@@ -63,13 +63,14 @@ def recording(
     events += sorted((_copy(one, details) for one in result.experimental_event_tree()), key=lambda one: one.start)
 
 
-def preemptions() -> int:
-    """How often the core has been taken from this process. Its own waits do not count."""
+def upsets() -> tuple[int, int]:
+    """How often the core has been taken from this process, its own waits aside, and how many new pages it has met."""
     if sys.platform == "win32":
-        return 0
+        return 0, 0
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_nivcsw, usage.ru_minflt
 
 
 def calm(events: list[Event]) -> list[Event]:

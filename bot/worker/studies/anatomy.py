@@ -10,7 +10,7 @@ import torch
 from ..entry import Subject
 from ..imports import Isolation
 from . import _compiler, _sources
-from ._events import Event, Span, calm, preemptions, recording, settle
+from ._events import Event, Span, calm, recording, settle, upsets
 from ._operators import CALL, COMPILED, by_call, tabulate
 from ._replay import Replay, replaying
 
@@ -18,6 +18,8 @@ MOST_WARM_CALLS = 12  # Past the compiler's limit on recompiles.
 # The profiler keeps an event for each call that Python makes, so this bounds its time and memory.
 PYTHON_SECONDS = 0.3
 TRACED_SHARE = 3
+MOST_FAULTS = 8  # The profiler's own records fill a few pages in a call.
+RETAKE_NANOSECONDS = 1e8
 
 
 def study(subject: Subject, calls: int, by_mean: bool) -> dict[str, Any]:
@@ -58,14 +60,23 @@ def dissect(replay: Replay, root: str, calls: int, by_mean: bool) -> dict[str, A
 
 
 def _record(replay: Replay, calls: int, **options: bool) -> list[Event]:
+    """The profiler's records split up the heap, which then grows in every call. A second take finds those pages."""
+    take = _take(replay, calls, options)
+    if 2 * sum(call.disturbed for call in take) > calls and sum(call.duration for call in take) < RETAKE_NANOSECONDS:
+        take = _take(replay, calls, options)
+    return take
+
+
+def _take(replay: Replay, calls: int, options: dict[str, bool]) -> list[Event]:
     spare = min(2, calls // 3)  # The profiler's own first steps are slow.
     disturbed = []
     with recording(replay.device, **options) as events:
         for _ in range(spare + calls):
             replay.reset()
             settle(replay.device)
-            before = preemptions()
+            before = upsets()
             with Span(CALL):
                 replay.call()
-            disturbed.append(preemptions() > before)
+            preempted, faults = (now - then for now, then in zip(upsets(), before, strict=True))
+            disturbed.append(preempted > 0 or faults > MOST_FAULTS)
     return [replace(call, disturbed=flag) for call, flag in zip(by_call(events), disturbed, strict=True)][spare:]

@@ -16,7 +16,7 @@ from ..timers import launch_and_kernels
 from ..timing import Stopwatch
 
 # Times are in nanoseconds.
-BATCH = 3e6
+BATCH = 1e6
 BATCHES = 3
 LONG_CALL = 50e6  # Cold caches are nothing to such a call.
 MOST_WARM_UPS = 8
