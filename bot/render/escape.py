@@ -12,7 +12,7 @@ MAX_SPAN = 1000  # Characters of one string in Markdown, so that no single row c
 _COMMAND = re.compile(r"^\s*:(?=:)|##(?=\w*\[)")
 # A word or a short number, which neither Markdown nor GitHub's mentions and autolinks give a meaning.
 _INERT = re.compile(
-    r"\(?(?![a-fA-F]{7})([^\W\d_]+(['-][^\W\d_]+)*|[+−]?\d{1,6}([.,]\d{1,3})*[%×]?)\)?[.,;:]?",
+    r"\(?(?![a-fA-F]{7})([^\W\d_]+(['-][^\W\d_]+)*|[+−]?\d{1,6}([.,]\d{1,3})*[%×]?|×)\)?[.,;:]?",
 )
 _WORD = re.compile(r"(?:\[\d+(?:, \d+)*\]|\S)+")  # A shape is one word.
 

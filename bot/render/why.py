@@ -14,8 +14,8 @@ _PHRASES = {
     Reason.LAYOUT: "{subject} gets {head} input, was {base}",
     Reason.ARGUMENT: "{subject} is passed {head}, was {base}",
     Reason.AUTOGRAD: "autograd records {head} operations, was {base}",
-    Reason.GRAPH_BREAK: "graph breaks: {head}, was {base}, for {subject}",
-    Reason.RECOMPILE: "recompiles: {head}, was {base}, for {subject}",
+    Reason.GRAPH_BREAK: "graph breaks: {head}, was {base}, reason: {subject}",
+    Reason.RECOMPILE: "recompiles: {head}, was {base}, reason: {subject}",
     Reason.SYNCHRONISATION: "waits for the GPU: {head}, was {base}, in {subject}",
     Reason.TRANSFER: "copies between devices: {head}, was {base}, in {subject}",
 }
