@@ -100,8 +100,8 @@ def _settings(side: Side, request: Request) -> Settings:
 
 def _trees(request: Request, *sides: tuple[Side, Settings]) -> tuple[Tree, Tree]:
     base, head = (
-        tree_with_suite(request.repository, side, () if request.statement else settings.suite, settings.pytest_args)
-        for side, settings in sides
+        tree_with_suite(request.repository, side, other, () if request.statement else own.suite, own.pytest_args)
+        for (side, own), (other, _) in (sides, sides[::-1])
     )
     if any((base.path / suite.path).exists() for suite in base.suites):
         require_suites(base, head)

@@ -72,7 +72,7 @@ def _calls(file: Path, top: Path) -> Iterator[Call]:
     for node in tree.body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_"):
             inputs = _module_inputs(node) if isinstance(node, ast.ClassDef) else _inputs(_required(node))
-            if inputs:
+            if inputs and any(isinstance(part, ast.Call | ast.BinOp) for part in ast.walk(node)):  # It does some work.
                 yield Call(".".join(parts), node.name, inputs, isinstance(node, ast.ClassDef))
 
 

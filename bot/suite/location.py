@@ -25,9 +25,15 @@ def from_root(spelling: str, folder: Path, repository: Repository) -> str:
 
 
 def tree_with_suite(
-    repository: Repository, side: Side, spellings: tuple[str, ...], pytest_arguments: tuple[str, ...] = ()
+    repository: Repository, side: Side, other: Side, spellings: tuple[str, ...], pytest_arguments: tuple[str, ...]
 ) -> Tree:
-    paths = [from_root(spelling, repository.root, repository) for spelling in spellings]
+    """A suite that is newer than both sides comes from the working tree."""
+
+    def placed(path: str) -> str:
+        homes = (folder for folder in (side.path, other.path, repository.root) if (folder / path).exists())
+        return str(repository.root / path) if path != BUNDLED and next(homes, None) == repository.root else path
+
+    paths = [placed(from_root(spelling, repository.root, repository)) for spelling in spellings]
     return Tree(repository, side, tuple(locate_suite(path, side.path, pytest_arguments) for path in paths))
 
 

@@ -154,3 +154,12 @@ def test_a_first_suite_and_a_suite_outside_the_repository_time_both_sides(tmp_pa
     (outside / "cases.py").write_text(SPIN + listed)
     assert project.compare("--suite", outside, "-k", "op_shape[1]").verdicts == {"op_shape[1]": "regression"}
     assert [path.name for path in outside.iterdir()] == ["cases.py"]
+
+
+def test_a_suite_that_is_newer_than_both_sides_comes_from_the_working_tree(tmp_path):
+    project = Project(tmp_path / "project")
+    project.commit({"lib.py": library(op=200)})
+    project.commit({"lib.py": library(op=600)})
+    project.write({"lib.py": library(op=200), "bench_suite/cases.py": suite_of("op")})
+    assert project.compare("HEAD~", "HEAD").verdicts == {"op": "regression"}
+    assert [path.name for path in (project.path / "bench_suite").iterdir()] == ["cases.py"]

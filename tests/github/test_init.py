@@ -17,18 +17,19 @@ LIBRARY = """
 import torch
 from torch import nn
 
-def download(url): ...
-def pad(x, width): ...
-def _hidden(x): ...
-def scale(x, factor=2): ...
-def blend(first: torch.Tensor, second: "Tensor"): ...
+def download(url): return open(url)
+def pad(x, width): return x + width
+def _hidden(x): return x + 1
+def exists(x): return x is not None
+def scale(x, factor=2): return x * factor
+def blend(first: torch.Tensor, second: "Tensor"): return torch.lerp(first, second, 0.5)
 
 class Sized(nn.Module):
     def __init__(self, width): ...
-    def forward(self, x): ...
+    def forward(self, x): return x + 1
 
 class Swish(nn.Module):
-    def forward(self, x): ...
+    def forward(self, x): return x * x.sigmoid()
 """
 PROJECT_FILES = {
     "pyproject.toml": '[project]\nname = "my-lib"',
