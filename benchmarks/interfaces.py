@@ -15,14 +15,15 @@ from planted import build
 from bot.baselines.format import Baseline, File, Key, decode, encode
 
 MERGES = 2000
+SLOWER = 1  # As an exit status.
 Timings = Iterator[tuple[str, float]]
 
 
-def seconds(folder: Path, *arguments: str, runs: int = 1) -> float:
+def seconds(folder: Path, *arguments: str, runs: int = 1, status: int = 0) -> float:
     def once() -> float:
         start = time.monotonic()
         done = subprocess.run([sys.executable, "-P", *arguments], cwd=folder, capture_output=True, text=True)
-        if done.returncode > 1:
+        if done.returncode != status:
             raise SystemExit(f"{arguments} exited with {done.returncode}: {done.stdout[-300:]}{done.stderr[-300:]}")
         return time.monotonic() - start
 
@@ -43,22 +44,25 @@ def lengthen_history(store: Path) -> None:
 
 
 def commands(folder: Path, cases: int) -> Timings:
-    def bot(*arguments: str, runs: int = 1) -> float:
-        return seconds(folder, "-m", "bot", *arguments, runs=runs)
+    def bot(*arguments: str, **options: int) -> float:
+        return seconds(folder, "-m", "bot", *arguments, **options)
 
     truth = build(folder, [10] * max(1, cases // 10), seed=cases, cases=cases, repeats=1, import_seconds=0)
     slowed = "op__" + max(truth, key=truth.__getitem__)
     report = str(folder.parent / "report.json")
     yield "list", bot("list", runs=3)
     yield "run", bot("run")
-    yield "compare", bot("compare", "base", "head", "--json", report)
-    yield "report", bot("report", report, "--markdown", f"{report}.md", "--html", f"{report}.html", runs=3)
+    yield "compare", bot("compare", "base", "head", "--json", report, status=SLOWER)
+    yield (
+        "report",
+        bot("report", report, "--markdown", f"{report}.md", "--html", f"{report}.html", runs=3, status=SLOWER),
+    )
     yield "bisect -k", bot("bisect", "base", "head", "-k", slowed)
     yield "baseline refresh", bot("baseline", "refresh", "base")
     lengthen_history(folder / "baselines")
     yield f"baseline show, {MERGES} merges", bot("baseline", "show", runs=3)
-    yield "compare -k", bot("compare", "base", "head", "-k", slowed)
-    yield f"baseline refresh -k, {MERGES} merges", bot("baseline", "refresh", "head", "-k", slowed)
+    yield "compare -k", bot("compare", "base", "head", "-k", slowed, status=SLOWER)
+    yield f"baseline refresh -k, {MERGES} merges", bot("baseline", "refresh", "head", "-k", slowed, status=SLOWER)
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from bot.sides.prepare import prepare_both
 from bot.sides.side import Side, Tree, changed_files, check_out
 from bot.sides.unseen import unseen_changes
 from bot.stats.verdicts import Rules
-from bot.suite.location import Overlays, require_suites, tree_with_suite
+from bot.suite.location import Overlays, borrowed, require_suites, tree_with_suite
 from bot.suite.matching import match
 from bot.suite.selection import Selection, Statement
 from bot.suite.shards import split
@@ -88,7 +88,7 @@ def compare(request: Request, progress: Progress = silent) -> Report:
             method=replace(method, launcher=lab.launcher.name),
             seconds=round(time.monotonic() - started, 1),
             arguments=tuple(_arguments(request)),
-            notes=tuple(_notes(settings, proposed, changed, base, head)) + explained.notes,
+            notes=(*_notes(settings, proposed, changed, base, head), *borrowed(trees[0], repository), *explained.notes),
             problems=(*(unseen_changes(*trees, changed, lab.imported) if share else ()), *explained.problems),
             shard=shard,
         )

@@ -59,7 +59,7 @@ class Pair(Struct, frozen=True):
     """One observation: a base process and a head process that took turns, block by block."""
 
     head_first: bool  # Which side had the first slot.
-    calls: int
+    calls: int  # The fewer that a side made in its blocks.
     base: Timings
     head: Timings
     long: bool = False  # A long run, whose mean counts.
@@ -280,11 +280,13 @@ class Report(Struct, frozen=True):
         """Every reason that this report is not a pass although nothing in it may block."""
         found = list(self.problems)
         undecided = self.having(Verdict.INCONCLUSIVE)
-        if unmeasured := [case for case in undecided if case.interval is None]:
+        if cut_short := [case for case in undecided if case.cause]:
+            found.append(f"Could not finish {_some(cut_short)}. {cut_short[0].cause}")
+        if unmeasured := [case for case in undecided if case.interval is None and not case.cause]:
             found.append(f"The budget ended before {_some(unmeasured)} had enough pairs. Raise --budget.")
         limit = 1 + self.method.threshold
         if slower := [case for case in undecided if case.interval and (case.ratio or 1) >= limit]:
-            found.append(f"The budget ended while {_some(slower)} looked slower.")
+            found.append(f"Measuring stopped while {_some(slower)} looked slower.")
         if not found and not self.having(*COMPARED):
             found.append("Nothing was compared: no benchmark ran on both sides.")
         return found

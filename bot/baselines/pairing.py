@@ -22,7 +22,7 @@ def ruled_by(request: Request, commit: str) -> tuple[Request, Settings]:
         text = request.repository.ask("show", f"{commit}:pyproject.toml") or ""
         Path(folder, "pyproject.toml").write_bytes(text.encode(errors="surrogateescape"))
         settings = override(read_settings(Path(folder), f"pyproject.toml ({commit[:7]})"), request.flags)
-    settings = override(settings, {"explain": "off"})  # Nothing here would show a profile.
+    settings = override(settings, {"explain": "off", "memory": "report"})  # Nothing here would show a profile.
     return dataclasses.replace(request, settings=settings, precision=min(PRECISION, settings.threshold / 3)), settings
 
 

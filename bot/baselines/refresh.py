@@ -180,12 +180,12 @@ class _Refresh:
         # By the hash, since commits may always come in twos and leave every other turn out.
         turn = 1 + int(self._commit, 16) % max(len(anchors) - 1, 1)
         for index, anchor in enumerate(anchors):
-            suspect = any(
-                abs(math.log(tracks[name].drift)) >= self._settings.threshold / 2 or tracks[name].row.marks.drifted
-                for name in groups[anchor]
-            )
-            if index in (0, turn) or suspect:
+            if index in (0, turn) or any(self._is_suspect(tracks[name]) for name in groups[anchor]):
                 yield anchor, groups[anchor]
+
+    def _is_suspect(self, track: _Track) -> bool:
+        far = abs(math.log(track.drift)) >= self._settings.threshold / 2
+        return far or track.row.step is None or track.row.marks.drifted is not None
 
     def _apply(self, report: Report, tracks: dict[str, _Track]) -> None:
         outgrown = {}

@@ -32,6 +32,7 @@ _SETTINGS = {
     "memory": ("report|block", "What growth in a call's peak memory does. [default: report]"),
     "memory-threshold": ("PERCENT", "The smallest growth in peak memory to flag. [default: 10%]"),
 }
+EXPLAINING = ("explain", "memory", "memory-threshold")
 _REPEATABLE = ("suite", "tag")
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bot.cli._options import Command
+from bot.cli._options import EXPLAINING, Command
 from bot.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Decorator = Callable[[Command], Command]
 
 # For `request_options` to leave out: what only a comparison has, and --device, which `filter_options` adds.
-NOT_FOR_ONE_TREE = ("threshold", "budget", "suite-from", "explain", "memory", "memory-threshold", "device")
+NOT_FOR_ONE_TREE = ("threshold", "budget", "suite-from", "device", *EXPLAINING)
 
 # A flag that may be followed by yes or no.
 SWITCH: dict[str, Any] = {"type": click.BOOL, "is_flag": False, "flag_value": "yes", "metavar": "[yes|no]"}

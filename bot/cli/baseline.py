@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bot.cli._history import json_option, markdown_option, measure, present
-from bot.cli._options import request_options
+from bot.cli._options import EXPLAINING, request_options
 from bot.errors import UserError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def command() -> None:
 
 @command.command(short_help="Record a commit, and check it for drift.")
 @click.argument("commit", default="HEAD")
-@request_options(without=("stmt", "suite-from", "explain", "shard"))
+@request_options(without=("stmt", "suite-from", *EXPLAINING))
 @json_option
 @markdown_option
 def refresh(commit: str, request: "Request", json: Path | None, markdown: Path | None) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bot.cli._history import json_option, measure, present
-from bot.cli._options import request_options
+from bot.cli._options import EXPLAINING, request_options
 from bot.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.command("bisect", short_help="Find the commit that changed a benchmark.")
 @click.argument("good")
 @click.argument("bad", default="HEAD")
-@request_options(without=("suite-from", "explain", "shard"))
+@request_options(without=("suite-from", *EXPLAINING))
 @json_option
 def command(good: str, bad: str, request: "Request", json: Path | None) -> None:
     """Find the commit between GOOD and BAD (by default HEAD) that made a benchmark slower or faster.

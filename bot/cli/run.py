@@ -30,7 +30,7 @@ _FOR_MODELS = ("run_individual", "output", "output_folder", "print_output")
 )
 @request_options(without=NOT_FOR_ONE_TREE, in_place=True)
 @filter_options
-@flag("--iterations", "--iteration", "--iter", **_COUNT, help="Timed calls in each run. [default: about 10 ms]")
+@flag("--iterations", "--iteration", "--iter", **_COUNT, help="Timed calls in each run. [default: about 3 ms]")
 @flag("--warmup-iterations", "--warmup", **_COUNT, help="Untimed calls before them. [default: until steady]")
 @flag("--num-runs", **_POSITIVE, help="Time each case in this many processes, and print each.")
 @flag("--min-time-per-test", type=click.FloatRange(0, 86400), default=0, metavar="SECONDS", help="Time this long.")

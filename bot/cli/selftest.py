@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bot.cli._options import request_options
+from bot.cli._options import EXPLAINING, request_options
 from bot.cli._progress import progress_bar
 from bot.errors import UserError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command("selftest", short_help="Measure this machine's false alarms and the smallest change it catches.")
 @click.argument("commit", default="HEAD")
 @click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Untouched runs at each threshold.")
-@request_options(without=("threshold", "suite-from", "explain", "memory", "memory-threshold"))
+@request_options(without=("threshold", "suite-from", *EXPLAINING))
 def command(commit: str, runs: int, request: "Request") -> None:
     """Compare COMMIT with itself, as it is and with planted delays, and recommend a threshold and a budget.
 

@@ -59,7 +59,7 @@ class Engine:
             task.delays = {HEAD: self._planted_delay}
         first = True
         while not self.over() and (due := {task: one for task, one in outcomes.items() if _is_open(task, one)}):
-            self._look(due, first)
+            self._look(due, rules, first)
             if first and sum(tree.sweep() for tree in trees):
                 outcomes = {task: Outcome() for task in tasks}
                 continue
@@ -95,9 +95,9 @@ class Engine:
         for task, probe in probes.items():
             task.errors |= probe.errors
 
-    def _look(self, due: dict[Task, Outcome], first: bool) -> None:
+    def _look(self, due: dict[Task, Outcome], rules: Rules, first: bool) -> None:
         def run(task: Task) -> Run:
-            if wants_long_run(due[task].pairs):
+            if wants_long_run(due[task].pairs, rules):
                 return Run.SCOUT
             judgement = due[task].judgement
             return Run.LONG if judgement.statistic == "mean" else Run.THOROUGH if judgement.noisy else Run.SHORT

@@ -61,7 +61,7 @@ Record = Callable[[Sitting, Task, Turns, list[Timings]], None]  # The timings ar
 
 
 def sit(lab: Lab, sitting: Sitting, cores: Cores, record: Record, clock: Callable[[], float], deadline: float) -> None:
-    """Time each task once, as far as the deadline allows. After any failure, the rest get fresh workers."""
+    """Time each task once, as far as the deadline allows. After a crash or a hang, the rest get fresh workers."""
     rng = random.Random(sitting.seed)
     queue = deque(rng.sample(sitting.tasks, len(sitting.tasks)))
     model = queue[0]

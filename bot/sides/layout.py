@@ -31,6 +31,15 @@ class Suite:
     pytest_files: tuple[str, ...] = ()
     pytest_arguments: tuple[str, ...] = ()
 
+    def under(self, root: Path) -> "Suite":
+        """The suite as it lies in this folder, for both sides to share."""
+
+        def placed(*paths: str) -> tuple[str, ...]:
+            return tuple((root / path).as_posix() for path in paths)
+
+        path, extent = placed(self.path, self.extent)
+        return Suite(path, extent, placed(*self.companions), placed(*self.pytest_files), self.pytest_arguments)
+
     def files(self, root: Path) -> list[tuple[str, str]]:
         """Each file to load, as the folder that its imports start from and its path below that."""
         path = root / self.path

@@ -21,9 +21,7 @@ MEAN_SHARE = 0.25
 MARGIN = 0.25
 # How far the mean of one long run may part from its median by noise alone.
 MEAN_NOISE = 0.14
-# A smaller gap than this needs no second opinion.
-DOUBTFUL_GAP = 0.04
-OPINIONS = 3
+OPINIONS = 3  # One stall can open any gap in a single run.
 
 
 @dataclass(frozen=True)
@@ -57,15 +55,23 @@ def average(pair: Pair) -> float:
 def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
     """Judge by the median, unless long runs show that rare calls carry a cost which it hides."""
     long = [pair for pair in pairs if pair.long]
-    if long and _hides_a_cost(long, rules):
+    if long and _gap(long) > max(_telling_gap(long, rules), MEAN_NOISE / math.sqrt(len(long))):
         return _judge([(pair.head_first, average(pair)) for pair in long], "mean", rules)
-    return _judge([(pair.head_first, typical(pair)) for pair in pairs], "median", rules)
+    doubt = wants_long_run(pairs, rules)
+    return _judge([(pair.head_first, typical(pair)) for pair in pairs], "median", rules, doubt)
 
 
-def wants_long_run(pairs: Sequence[Pair]) -> bool:
-    """Whether it is still open if rare calls carry a cost."""
+def wants_long_run(pairs: Sequence[Pair], rules: Rules) -> bool:
+    """Whether it is still open if rare calls carry a cost. More long runs close the gap, or show that it is real."""
     long = [pair for pair in pairs if pair.long]
-    return not long or (len(long) < OPINIONS and _gap(long) > DOUBTFUL_GAP)
+    if not long:
+        return True
+    proven = len(long) >= OPINIONS and _gap(long) > MEAN_NOISE / math.sqrt(len(long))
+    return _gap(long) > _telling_gap(long, rules) and not proven
+
+
+def looks_slower(pairs: Sequence[Pair], rules: Rules) -> bool:
+    return bool(pairs) and median(map(typical, pairs)) >= math.log1p(rules.method.threshold)
 
 
 def _gap(long: Sequence[Pair]) -> float:
@@ -74,13 +80,15 @@ def _gap(long: Sequence[Pair]) -> float:
     return max(abs(median(gaps)), min(map(abs, gaps)))
 
 
-def _hides_a_cost(long: Sequence[Pair], rules: Rules) -> bool:
+def _telling_gap(long: Sequence[Pair], rules: Rules) -> float:
     # Beside a very large change, the gap says only that a short call suffers more from cold caches.
-    beside = abs(median(map(typical, long))) / 10
-    return _gap(long) > max(MEAN_NOISE / math.sqrt(len(long)), math.log1p(rules.method.threshold), beside)
+    return max(math.log1p(rules.method.threshold), abs(median(map(typical, long))) / 10)
 
 
-def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: Rules) -> Judgement:
+def _judge(
+    observations: list[tuple[bool, float]], statistic: Statistic, rules: Rules, doubt: bool = False
+) -> Judgement:
+    """While there is `doubt` whether this statistic shows the whole cost, nothing is unchanged."""
     look = sum(size <= len(observations) for size in LOOKS) - 1
     wanted = next((size - len(observations) for size in LOOKS if size > len(observations)), 0)
     used = observations[: LOOKS[look]] if look >= 0 else []
@@ -98,7 +106,7 @@ def _judge(observations: list[tuple[bool, float]], statistic: Statistic, rules: 
         rules.method.false_alarm_rate * share / (2 * rules.suite_size), look
     ):
         verdict = Verdict.REGRESSION if estimate > 0 else Verdict.SPEEDUP
-    elif -threshold < low and high < threshold:
+    elif -threshold < low and high < threshold and not doubt:
         verdict = Verdict.UNCHANGED
     else:
         verdict = Verdict.INCONCLUSIVE

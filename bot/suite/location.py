@@ -1,12 +1,13 @@
 """Finds each side's suite, and lays it over the other side's code when the two differ."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from bot.errors import UserError, suggestion
 from bot.settings import BUNDLED
 from bot.sides.git import Repository
-from bot.sides.layout import locate_suite
+from bot.sides.layout import Suite, locate_suite
 from bot.sides.side import Side, Tree
 
 
@@ -29,12 +30,20 @@ def tree_with_suite(
 ) -> Tree:
     """A suite that is newer than both sides comes from the working tree."""
 
-    def placed(path: str) -> str:
+    def located(path: str) -> Suite:
         homes = (folder for folder in (side.path, other.path, repository.root) if (folder / path).exists())
-        return str(repository.root / path) if path != BUNDLED and next(homes, None) == repository.root else path
+        if path != BUNDLED and next(homes, None) == repository.root:
+            return locate_suite(path, repository.root, pytest_arguments).under(repository.root)
+        return locate_suite(path, side.path, pytest_arguments)
 
-    paths = [placed(from_root(spelling, repository.root, repository)) for spelling in spellings]
-    return Tree(repository, side, tuple(locate_suite(path, side.path, pytest_arguments) for path in paths))
+    return Tree(repository, side, tuple(located(from_root(one, repository.root, repository)) for one in spellings))
+
+
+def borrowed(tree: Tree, repository: Repository) -> Iterator[str]:
+    """A note for each suite that no commit pins down."""
+    for path in (Path(suite.path) for suite in tree.suites):
+        if path.is_relative_to(repository.root):
+            yield f"Both sides ran the working tree's {path.relative_to(repository.root).as_posix()}."
 
 
 def require_suites(*trees: Tree) -> None:

@@ -15,7 +15,7 @@ from bot.measure.handle import WorkerError
 from bot.measure.sitting import Target, Task
 from bot.records import Case, Edit, Origin, Verdict
 from bot.sides.side import Tree
-from bot.stats.verdicts import Rules
+from bot.stats.verdicts import Rules, looks_slower
 from bot.suite.matching import Match
 
 # The tree with one side's code and one side's suite.
@@ -61,7 +61,17 @@ class Trial:
         tasks = {one: self._task(one, *enumerate(_SUITES[origin])) for one, origin in origins.items()}
         self.tasks |= {one.name: task for one, task in tasks.items()}
         outcomes = self._engine.compare(list(tasks.values()), self._rules)
-        return {one: replace(_row(one, task, outcomes[task]), definition=origins[one]) for one, task in tasks.items()}
+        return {
+            one: replace(self._gating_row(one, task, outcomes[task]), definition=origins[one])
+            for one, task in tasks.items()
+        }
+
+    def _gating_row(self, match: Match, task: Task, outcome: Outcome) -> Case:
+        """A base that fails only now and then must not excuse what its earlier pairs showed."""
+        if BASE in task.errors and looks_slower(outcome.pairs, self._rules):
+            cause = f"Looked slower, and then failed on base: {task.errors[BASE].cause}"
+            return replace(_blank(match, Verdict.INCONCLUSIVE), cause=cause, samples=tuple(outcome.pairs))
+        return _row(match, task, outcome)
 
     def _outgrown(self, match: Match) -> bool:
         """Whether base's definition raises on head's code. A hang or a crash is not excused as a change of API."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .entry import Subject
 from .imports import is_suite
 
 Reset = Callable[[], object]
@@ -30,13 +31,15 @@ class Watch(NamedTuple):
 
 
 class Inputs:
-    """The tensors, arrays and lists that `roots` lead to."""
+    """The tensors, arrays and lists that a case leads to."""
 
-    def __init__(self, roots: list[object]) -> None:
+    def __init__(self, subject: Subject) -> None:
         self.tensors: list[torch.Tensor] = []
         self.arrays: list[Any] = []
         self.lists: list[list[object]] = []
-        self._search(roots)
+        self._search([subject.call, subject.inputs])
+        if subject.reset:  # Its own set-up and teardown may keep their books in a list.
+            self.lists.clear()
         self.storages = list({one._cdata: one for one in (t.untyped_storage() for t in self.tensors)}.values())
 
     def _search(self, roots: list[object]) -> None:

@@ -21,10 +21,9 @@ class Stopwatch:
         self._call, self._device, self._timer = subject.call, subject.device, timer_for(subject.device)
         if delay:
             self._timer = _delayed(self._timer, delay)
-        inputs = Inputs([subject.call, subject.inputs])
+        inputs = Inputs(subject)
         self._placement = heap.Placement(inputs.storages, rng)
         self._resets: list[Reset] = [subject.reset] if subject.reset else []
-        self._reset()  # What the case's own set-up changes is not to be undone.
         switches = state.capture(state.PER_CALL)
 
         def call() -> None:

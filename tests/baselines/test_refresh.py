@@ -57,6 +57,17 @@ def test_a_speedup_leaves_no_room_for_a_slowdown(repo):
     assert (case["anchor"], case["since_anchor"], case["drift"]) == (anchor, 1.036, 0.725)
 
 
+def test_a_case_that_returns_slower_from_a_failure_is_remeasured_at_once(repo):
+    cases = {"add": 100, "cat": 50}
+    for name in "abcdef":  # Each has an anchor of its own.
+        repo.record(**cases)
+        cases[name] = 10
+    repo.record(**cases)
+    repo.record(**cases | dict.fromkeys("abc"))
+    run = repo.record(**cases | dict.fromkeys("abc", 13))
+    assert [run.cases[name]["drifted"] for name in "abc"] == [True] * 3
+
+
 def test_a_previous_baseline_that_no_longer_builds_does_not_stop_the_history(repo, machine):
     for time in (100, 101):
         repo.record(add=time)

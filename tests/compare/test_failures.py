@@ -157,3 +157,17 @@ def test_nothing_outlives_the_command_and_the_checkout_is_untouched(project, tmp
     assert command.returncode not in (0, 1)
     eventually(lambda: not any(map(is_running, pids.read_text().split())) and not any(scratch.iterdir()))
     assert contents() == before
+
+
+def test_a_base_that_fails_once_does_not_excuse_a_slowdown(project, tmp_path):
+    starts = tmp_path / "starts"
+    flaky = f"""
+with open({str(starts)!r}, "a") as starts:
+    assert starts.tell() != 6
+    starts.write(".")
+"""
+    project.commit({"lib.py": library(op=200) + flaky, "bench_suite/cases.py": suite_of("op")})
+    project.write({"lib.py": library(op=600)})
+    run = project.compare()
+    assert (run.status, run.verdicts) == (2, {"op": "inconclusive"})
+    assert "Looked slower, and then failed on base: AssertionError" in run.stdout

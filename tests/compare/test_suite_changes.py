@@ -160,6 +160,9 @@ def test_a_suite_that_is_newer_than_both_sides_comes_from_the_working_tree(tmp_p
     project = Project(tmp_path / "project")
     project.commit({"lib.py": library(op=200)})
     project.commit({"lib.py": library(op=600)})
-    project.write({"lib.py": library(op=200), "bench_suite/cases.py": suite_of("op")})
-    assert project.compare("HEAD~", "HEAD").verdicts == {"op": "regression"}
-    assert [path.name for path in (project.path / "bench_suite").iterdir()] == ["cases.py"]
+    suite = {"benchmarks/new.py": "import _helper\n" + suite_of("op"), "benchmarks/_helper.py": ""}
+    project.write({"lib.py": library(op=200), **suite})
+    run = project.compare("HEAD~", "HEAD", "--suite", "benchmarks/new.py")
+    assert run.verdicts == {"op": "regression"}
+    assert run.report["notes"] == ["Both sides ran the working tree's benchmarks/new.py."]
+    assert {path.name for path in (project.path / "benchmarks").iterdir()} == {"new.py", "_helper.py"}

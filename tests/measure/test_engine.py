@@ -138,6 +138,12 @@ def test_one_slow_call_in_many_is_caught_at_its_real_cost(period, microseconds):
     assert judgement.ratio == pytest.approx(1 + 19 / period, rel=0.2)
 
 
+def test_six_percent_in_one_call_of_ten_is_caught():
+    judgement = judged(lambda n: 1000, lambda n: 1600 if n % 10 == 9 else 1000)
+    assert (judgement.verdict, judgement.statistic) == ("regression", "mean")
+    assert judgement.ratio == pytest.approx(1.06, abs=0.01)
+
+
 def test_rare_slow_calls_on_both_sides_are_no_change():
     assert judged(*[lambda n: 200 * (20 if n % 50 == 49 else 1)] * 2).verdict == "unchanged"
 

@@ -56,6 +56,11 @@ def test_pedantic(benchmark):
     assert benchmark.pedantic(target, setup=setup, teardown=lambda _: open_rounds.pop(), rounds=10**9) == 1
     assert not open_rounds
 
+def test_teardown_follows_a_call(benchmark):
+    made = []
+    benchmark.pedantic(lambda: made.append(lib.steady()), teardown=lambda: made.pop())
+    assert not made
+
 @pytest.fixture(scope="class")
 def without_grad():
     with torch.no_grad():
@@ -141,6 +146,7 @@ def test_each_benchmark_is_a_case_under_its_node_id(run):
         "test_result": "unchanged",
         "test_wrong_result": "failed",
         "test_pedantic": "unchanged",
+        "test_teardown_follows_a_call": "unchanged",
         "TestGroup::test_inside[x0]": "unchanged",
         "TestGroup::test_inside[x1]": "unchanged",
         "test_indirect": "unchanged",

@@ -28,7 +28,7 @@ class Machine:
         pairs, judgement = [], Judgement(wanted=LOOKS[0])
         while count := judgement.wanted:
             for head_first in self.rng.sample([True, False], counts=[(count + 1) // 2] * 2, k=count):
-                long = wants_long_run(pairs) or judgement.statistic == "mean"
+                long = wants_long_run(pairs, rules) or judgement.statistic == "mean"
                 pairs.append(self.pair(ratio, head_first, long, hidden))
             judgement = judge(pairs, rules)
         return judgement

@@ -53,3 +53,9 @@ def test_a_cost_that_the_median_hides_decides(ratio):
     machine = Machine(0)
     judgements = [machine.judge(ratio, Rules(METHOD, 40), hidden=1.38) for _ in range(100)]
     assert {(one.verdict, one.statistic) for one in judgements} == {("regression", "mean")}
+
+
+def test_a_small_cost_that_the_median_hides_seldom_passes():
+    machine = Machine(0)
+    verdicts = [machine.judge(1, Rules(METHOD, 40), hidden=1.07).verdict for _ in range(200)]
+    assert verdicts.count("regression") >= 150

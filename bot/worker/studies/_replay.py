@@ -13,7 +13,7 @@ from . import _compiler
 class Replay:
     def __init__(self, subject: Subject) -> None:
         self.call, self.device = subject.call, subject.device
-        self.inputs = Inputs([subject.call, subject.inputs])
+        self.inputs = Inputs(subject)
         self._own: list[Reset] = [subject.reset] if subject.reset else []
         self._resets = self._own
         self._switches = state.capture(state.PER_CALL)
