@@ -21,6 +21,7 @@ MEAN_SHARE = 0.25
 MARGIN = 0.25
 # How far the mean of one long run may part from its median by noise alone.
 MEAN_NOISE = 0.14
+LONE_RUN = 2 / 3  # A single long run may understate a gap, so this share of one earns a second.
 OPINIONS = 3  # One stall can open any gap in a single run.
 
 
@@ -67,7 +68,7 @@ def wants_long_run(pairs: Sequence[Pair], rules: Rules) -> bool:
     if not long:
         return True
     proven = len(long) >= OPINIONS and _gap(long) > MEAN_NOISE / math.sqrt(len(long))
-    return _gap(long) > _telling_gap(long, rules) and not proven
+    return _gap(long) > _telling_gap(long, rules) * (LONE_RUN if len(long) == 1 else 1) and not proven
 
 
 def looks_slower(pairs: Sequence[Pair], rules: Rules) -> bool:
