@@ -67,7 +67,10 @@ import torch.nn.functional as F
 imported = time.process_time() + {import_seconds}
 while time.process_time() < imported:
     pass
+threads = torch.get_num_threads()
+torch.set_num_threads(1)  # asv forks after the import, and would hang on a pool that had started.
 {bystanders}
+torch.set_num_threads(threads)
 TABLE = {{{table}}}
 
 
