@@ -165,9 +165,8 @@ class _Run:
         one_suite = self._settings.suite_from in (None, "base") or not self._overlays.suites_differ
         affect_all = self._reaches.affect_every_case([file for worker in loaded for file in worker.own])
         may_skip = one_suite and not affect_all and _may_skip(self._request, self._snapshots, self._changed)
-        import_rows = self._import_rows([match for match in matches if match.is_import], size, may_skip)
-        # Preload only after the imports are timed, because a preloaded module takes no time to import.
         self._pool.share(loaded)
+        import_rows = self._import_rows([match for match in matches if match.is_import], size, may_skip)
         self._pool.side_parents.enabled = max(catalogue.load_seconds for catalogue in catalogues) >= SLOW_IMPORT
 
         self._progress("Tracing", 0, 0)

@@ -48,20 +48,15 @@ class ConditionComparison:
         self._tracer, self._context = tracer, context
 
     def compare_import(self, task: Task) -> CaseResult:
-        """Compare an import's time. Call this before the parent preloads modules, or workers would inherit them."""
-        task = replace(task, condition=Condition.IMPORT)
         cold = plan.under(Condition.IMPORT, task, self._context.cores)
-        seconds = once.quick_look(self._tracer, task)
+        seconds = once.quick_look(self._tracer, cold)
         rules = self._once_rules(seconds or Sides(1.0, 1.0), self.rules)
         if seconds and not once.may_have_changed(seconds):
             outcome = Outcome.of_one_look(seconds.map(lambda time: max(time, 1e-9)))
         else:
-            # Run the full test. If the quick look failed, we only need the error, so use ordinary workers and save
-            # starting a parent for the `cold` task.
-            timed = cold if seconds else replace(task, calling=cold.calling)
             # If the quick look was only near the limits, two more pairs below them settle it.
             screen = seconds is not None and not once.may_have_changed(seconds, share=1)
-            outcome = self.engine.compare({timed: replace(rules, screen=screen)})[timed]
+            outcome = self.engine.compare({cold: replace(rules, screen=screen)})[cold]
         measurement = once.within_limits(outcome.measurement(cold, rules))
         return CaseResult(task, cold, outcome, measurement, [measurement])
 

@@ -1,14 +1,13 @@
 """Starts fresh workers on lanes of cores, enforces their limits, and kills them all on exit."""
 
 import contextlib
+import functools
 import itertools
 import os
 import platform
 import queue
 import shutil
-import sys
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -24,6 +23,8 @@ from bot.runner.cleanup import Scratch, kill_group
 from bot.runner.client import Client, WorkerError
 from bot.runner.clock import RunningClock
 from bot.runner.launchers import QUIET, Cores, Runtime, StartProcesses
+from bot.runner.parents import CommonParent
+from bot.runner.shared_modules import SharedModules
 from bot.runner.side_parents import SharedImport, SideParents
 from bot.worker.protocol.messages import Imports, ListImports, Start, Versions
 
@@ -45,7 +46,7 @@ class WorkerPool:
         forks = len(pythons) == 1 and settings.launcher == "auto" and launchers.can_fork()
         self._parent_python = min(pythons) if forks else None
         self._launchers: dict[Runtime, launchers.Launcher] = {}
-        self._shared: list[str] = []  # The modules that the parents preload.
+        self._shared = SharedModules()
         self.side_parents = SideParents(self._launch)
         self.launcher = self.prepare(QUIET)
         self.imported: set[str] = set()  # The project's files that any worker imported.
@@ -81,14 +82,13 @@ class WorkerPool:
 
         Make the first call outside a lane, or the new parent process inherits that lane's cores.
         """
-        if (key := replace(runtime, pause=False)) not in self._launchers:
+        if (key := replace(runtime, pause=False, cold=False)) not in self._launchers:
             steady_heap = self.steady_heap and not runtime.default_heap
             environment = launchers.worker_environment(self.scratch.folder, steady_heap, runtime.free_threads)
             if self._parent_python:
-                self._launchers[key] = launchers.CommonParent(self._parent_python, environment, self.scratch)
+                self._launchers[key] = CommonParent(self._parent_python, environment, self.scratch, self._shared)
             else:
                 self._launchers[key] = launchers.Spawner(environment)
-            self._launchers[key].preload([] if runtime.cold else self._shared)
         return self._launchers[key]
 
     def environment(self, python: str) -> Environment:
@@ -134,9 +134,10 @@ class WorkerPool:
     ) -> contextlib.AbstractContextManager[list[Client]]:
         """Start a fresh worker in each tree, all pinned to `cores`. Use `WorkerGroup` to have dead ones replaced."""
         launcher, start = self.prepare(runtime), None
-        if shared and isinstance(launcher, launchers.CommonParent):
+        if shared and isinstance(launcher, CommonParent):
             start = self.side_parents.starter(launcher, trees, cores, threads, runtime, shared)
-        return self._launch(trees, cores, threads, seed, runtime, start or launcher.launch)
+        start = start or functools.partial(launcher.launch, cold=runtime.cold)
+        return self._launch(trees, cores, threads, seed, runtime, start)
 
     @contextlib.contextmanager
     def _launch(
@@ -184,20 +185,8 @@ class WorkerPool:
         return imports
 
     def share(self, imports: Sequence[Imports]) -> None:
-        """Let the parents preload the standard modules that these workers needed, and the others that all needed.
-
-        A library that only one side imports stays out, because importing it may change how fast the calls are.
-        """
-        uses = Counter(name for imported in imports for name in set(imported.shareable))
-        common = [
-            name
-            for name in dict.fromkeys(name for imported in imports for name in imported.shareable)
-            if uses[name] == len(imports) or name.partition(".")[0] in sys.stdlib_module_names
-        ]
-        self._shared += common
-        for runtime, launcher in self._launchers.items():
-            launcher.preload([] if runtime.cold else common)
-        self.side_parents.preload(common)
+        """Let the parents preload what these workers needed."""
+        self._shared.add(imports)
 
     def _end(self, client: Client) -> None:
         with self._lock:

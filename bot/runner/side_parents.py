@@ -10,7 +10,8 @@ from typing import NamedTuple
 from bot.project.tree import Tree
 from bot.runner import launchers
 from bot.runner.client import Client, WorkerError
-from bot.runner.launchers import Cores, Forker, Launch, Process, Runtime, StartProcesses
+from bot.runner.launchers import Cores, Launch, Process, Runtime, StartProcesses
+from bot.runner.parents import Forker, Parent, control_sockets
 from bot.worker.protocol.messages import BecomeParent, Load, Origin
 
 # Share an import only if it takes at least this many seconds. A shorter one costs no more than the rest of a pair.
@@ -48,10 +49,6 @@ class SideParents(contextlib.ExitStack):
         self._origins: dict[_Kind, Sequence[Origin]] = {}  # Both sides must import the same files.
         self._refused = False
 
-    def preload(self, modules: Sequence[str]) -> None:
-        for parent in list(self._parents.values()):
-            parent.preload(modules)
-
     def starter(
         self, common: Forker, trees: Sequence[Tree], cores: Cores, threads: int, runtime: Runtime, shared: SharedImport
     ) -> StartProcesses | None:
@@ -65,16 +62,17 @@ class SideParents(contextlib.ExitStack):
                 if (tree, kind) not in self._parents and (self._refused or not self._start(common, tree, kind, cores)):
                     self._refused = True  # Another attempt would only waste another import.
                     return None
-        parents = [self._parents[tree, kind] for tree in trees]
+        common.newest()  # Only the common parent can tell whether a module imports the project, so it goes first.
+        parents = [self._parents[tree, kind].newest() for tree in trees]
         return lambda launches, cores: [
             parent.fork(log, cores) for parent, (_, log) in zip(parents, launches, strict=True)
         ]
 
     def _start(self, common: Forker, tree: Tree, kind: _Kind, cores: Cores) -> bool:
-        control, theirs = launchers.control_sockets()
+        (control, theirs), parent = control_sockets(), common.newest()
 
         def start(launches: Sequence[Launch], cores: Cores) -> list[Process]:
-            return [common.fork(log, cores, theirs) for _, log in launches]
+            return [parent.fork(log, cores, theirs) for _, log in launches]
 
         # If the import fails, an ordinary worker will fail in the same way and report the error.
         with contextlib.ExitStack() as stack, theirs, contextlib.suppress(WorkerError):
@@ -87,7 +85,6 @@ class SideParents(contextlib.ExitStack):
                 self._memory += growth
                 self.enter_context(stack.pop_all())
                 process = client.process
-                self._parents[tree, kind] = Forker(
-                    control, process.pid, tree.snapshot.python, process.log, has_project=True
-                )
+                own = Parent(control, process.pid, tree.snapshot.python, process.log, process.log, parent.modules)
+                self._parents[tree, kind] = self.enter_context(contextlib.closing(Forker(own, common.shared)))
         return (tree, kind) in self._parents

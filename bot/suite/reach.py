@@ -46,8 +46,7 @@ class Reaches:
 
     def import_is_untouched(self, tracer: Tracer, task: Task) -> bool:
         """Whether an import runs no changed code and loads the same modules. Unlike a timing, that has no noise."""
-        # No audit, since that would preload modules whose import may still have to be timed.
-        return self._left_the_same(self._observe(tracer, [task], audit=False)[task])
+        return self._left_the_same(self._observe(tracer, [task])[task])
 
     def add(self, task: Task, ran: Mapping[Side, Collection[Mark]]) -> None:
         """Take over the marks that a task is already known to run."""
@@ -90,13 +89,13 @@ class Reaches:
     def _marks_run(self, task: Task, side: Side) -> frozenset[Mark]:
         return self._ran.get(_key(task, side), frozenset()) if side in task.targets else frozenset()
 
-    def _observe(self, tracer: Tracer, tasks: Sequence[Task], audit: bool = True) -> Mapping[Task, BySide]:
+    def _observe(self, tracer: Tracer, tasks: Sequence[Task]) -> Mapping[Task, BySide]:
         def take(prober: Prober, task: Task, side: Side) -> Reach:
             reach = prober.run(TakeReach(self._marks[side]), task, side)
             self._ran[_key(task, side)] = frozenset(reach.ran)
             return reach
 
-        reaches = tracer.on_each_side(tasks, take, audit)
+        reaches = tracer.on_each_side(tasks, take, audit=True)
         for tree in {target.tree for task in tasks for target in task.targets.values()}:
             tree.remove_written_files()
         return reaches

@@ -9,21 +9,10 @@ import sys
 from . import gpu, server
 from .forking import fork_on_request
 from .isolation.imports import note_inherited
-from .preloading import preload
 
 
 def main() -> None:
-    _require_no_gpu()
-    note_inherited()
-    server.serve(*fork_on_request(os.dup(0), _preload))
-
-
-def _preload(names: list[str]) -> None:
-    preload(names)
-    note_inherited()
-    _require_no_gpu()
-
-
-def _require_no_gpu() -> None:
     if gpu.driver_started():
         sys.exit("CUDA was started before the workers could be forked; try --launcher spawn")
+    note_inherited()
+    server.serve(*fork_on_request(os.dup(0), after_preload=note_inherited))

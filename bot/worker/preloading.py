@@ -1,46 +1,54 @@
-"""Imports modules in a parent, for its workers to inherit."""
+"""Imports modules in a new parent, for its workers to inherit, and checks that each is safe to share."""
 
 import contextlib
 import gc
 import importlib
 import os
+import signal
+import sys
+from collections.abc import Collection, Sequence
 
-import torch
+from . import clocks
+from .holdings import Holdings
+from .isolation import state
 
-from . import gpu
+HUNG_SECONDS = 300  # An import that takes this long ends the process, and the workers import for themselves.
 
 
-def preload(names: list[str]) -> None:
-    """Import the named modules for later workers to inherit.
+def preload(modules: Sequence[str], reserved: Collection[str]) -> int:
+    """Import the modules in order, and return how many were safe. Unless all were, discard this process.
 
-    Some modules start CUDA when imported. A trial import in a child process finds those modules. Each is skipped, along
-    with the later modules of its package, and left for the workers to import.
+    A module is unsafe if its import fails, changes a setting of torch, or leaves something that a fork cannot copy,
+    such as a thread or a GPU context. So is one that looks for a `reserved` name, since each side has its own version.
     """
-    while torch.backends.cuda.is_built() and (culprit := _first_to_start_gpu(names)) is not None:  # type: ignore[no-untyped-call]
-        package = names[culprit].partition(".")[0]
-        names[culprit:] = [name for name in names[culprit:] if name.partition(".")[0] != package]
-    for name in names:
-        _try_import(name)
+    guard, holdings, settings = _Guard(reserved), Holdings.now(), state.capture()
+    sys.meta_path.insert(0, guard)
+    signal.alarm(HUNG_SECONDS)
+    gc.disable()  # Collections would slow the imports and free next to nothing.
+    for index, name in enumerate(modules):
+        if name in sys.modules:
+            continue
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+        imported = name in sys.modules and not guard.tripped
+        if not imported or state.changes(settings) or not Holdings.now().can_fork_since(holdings):
+            for child in clocks.descendants(os.getpid()):
+                os.kill(child, signal.SIGKILL)
+            return index
     gc.freeze()
+    gc.enable()
+    signal.alarm(0)
+    sys.meta_path.remove(guard)
+    return len(modules)
 
 
-def _first_to_start_gpu(names: list[str]) -> int | None:
-    reader, writer = os.pipe()
-    if (pid := os.fork()) == 0:
-        try:
-            for index, name in enumerate(names):
-                _try_import(name)
-                if gpu.driver_started():
-                    os.write(writer, b"%d" % index)
-                    break
-        finally:
-            os._exit(0)
-    os.close(writer)
-    os.waitpid(pid, 0)
-    with os.fdopen(reader, "rb") as answer:
-        return int(text) if (text := answer.read()) else None
+class _Guard:
+    """An import finder that refuses the reserved names, and remembers whether any was asked for."""
 
+    def __init__(self, reserved: Collection[str]) -> None:
+        self._reserved, self.tripped = reserved, False
 
-def _try_import(name: str) -> None:
-    with contextlib.suppress(Exception):  # A module that fails here is simply left for the workers to import.
-        importlib.import_module(name)
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in self._reserved:
+            self.tripped = True
+            raise ModuleNotFoundError(name)

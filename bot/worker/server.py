@@ -19,10 +19,10 @@ import torch
 from . import gpu, probes
 from .adapters.entry import Subject
 from .adapters.loader import Loader
-from .forking import Holdings, fork_on_request
+from .forking import fork_on_request
+from .holdings import Holdings
 from .isolation import collector, compiler, heap, threads, variables
 from .isolation.imports import Isolation, note_inherited
-from .preloading import preload
 from .protocol import messages, recording
 from .protocol.channel import Channel
 from .protocol.messages import Fault, Reply, Request
@@ -138,7 +138,7 @@ class Server:
         self._reply(request, growth if safe else None)
         if safe:
             self._channel.close()
-            self._channel, self._control = fork_on_request(self._control, preload)
+            self._channel, self._control = fork_on_request(self._control)
             self._pid = os.getpid()
 
     def _set_threads(self) -> None:

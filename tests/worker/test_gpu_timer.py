@@ -1,7 +1,6 @@
 """The GPU timer against a stand-in: two devices whose streams run queued kernels in order, on a simulated clock."""
 
 import contextlib
-import sys
 import unittest
 from collections import Counter
 from types import SimpleNamespace
@@ -9,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from bot.worker import clocks, gpu, preloading
+from bot.worker import clocks, gpu
 from bot.worker.adapters.entry import Subject
 from bot.worker.protocol.messages import Address, Block, Footprint, Open, Resources, SuiteFile
 from bot.worker.stopwatch import Stopwatch
@@ -121,15 +120,3 @@ def test_every_call_on_the_gpu_starts_from_the_same_inputs(cuda):
         stopwatch.resources()
     assert seen == {1}
     assert not x.any()  # Another case may share it.
-
-
-def test_the_parent_leaves_a_module_that_starts_cuda_to_the_workers(monkeypatch, tmp_path):
-    for name, source in {"harmless": "", "starts_cuda": "", "imports_it": "import starts_cuda", "later": ""}.items():
-        (tmp_path / f"{name}.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
-    monkeypatch.setattr(gpu, "driver_started", lambda: "starts_cuda" in sys.modules)
-    monkeypatch.setattr(preloading.gc, "freeze", lambda: None)
-    names = ["harmless", "starts_cuda", "imports_it", "later"]
-    preloading.preload(names.copy())
-    assert [name for name in names if sys.modules.pop(name, None)] == ["harmless", "later"]

@@ -6,16 +6,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from ..protocol.messages import Imports, Start
 from . import compiler, extensions, state, variables
 from .children import Children
 
-# These modules do not start threads, use a GPU or import the project, so the parent process may preload them.
-_SHAREABLE = {"torch", "torchgen", "numpy", "scipy", "sympy", "mpmath", "networkx", *sys.stdlib_module_names}
-_SHAREABLE |= {"pytest", "_pytest", "pluggy", "iniconfig"}
 _OURS = (__name__.partition(".")[0], "opbench", "operator_benchmark", "__main__", "__mp_main__")
 
 # These are globals because a worker uses one tree for its whole life.
@@ -79,7 +76,9 @@ class Isolation:
         self._seed, self._importing = start.seed, False
         # The names of the packages that were installed only for this side. Importing another copy of one is an error,
         # just as it is for the project's own packages.
-        self._provided = {path.name.split(".")[0] for folder in config.path_before for path in Path(folder).iterdir()}
+        self._provided = _top_level_names(config.path_before)
+        self._reserved = config.packages | self._provided | _top_level_names(config.path_after)
+        self._library_folders = [entry for entry in sys.path if entry and not self.in_tree(entry)]
         self._children = None if config.in_place else self._isolate_children(Path(start.temporary_folder).parent)
         variables.watch()
 
@@ -142,7 +141,7 @@ class Isolation:
 
     def imports(self) -> Imports:
         """Report the imported project files, any wrong copies of them, and the modules that are safe to preload."""
-        own, shareable, installed = [], [], dict[str, str]()
+        own, libraries, installed = [], [], dict[str, str]()
         stand_ins = _inherited & self._provided
         foreign = [f"the installed {name}, not its side's own" for name in sorted(stand_ins)]
         from_children = self._children.imported() if self._children else []
@@ -150,8 +149,8 @@ class Isolation:
             top = name.partition(".")[0]
             if not Path(file).is_absolute() or is_suite(file):
                 continue
-            if top in _SHAREABLE and top not in self.config.packages | self._provided:
-                shareable += [name] * (name in sys.modules)
+            if top in sys.stdlib_module_names and top not in self._reserved:
+                libraries.append(name)
             elif _inside(real := os.path.realpath(file), str(self.tree)):
                 own.append(Path(real).relative_to(self.tree).as_posix())
             elif self.in_tree(real):
@@ -161,12 +160,27 @@ class Isolation:
                 # aliases in `sys.modules`, and extensions that were compiled into a cache folder.
                 foreign += [file] * (top in self.config.packages)
                 installed.setdefault(top, file)
+                # A parent has only the interpreter's own `sys.path`, on which it must find this same file.
+                libraries += [name] * any(file.startswith(folder + os.sep + top) for folder in self._library_folders)
         for file in self._children.copies_in_reach() if self._children else ():
             foreign.append(f"{file} in a child interpreter that ignores PYTHONPATH, as under -I or -E")
-        # If the project or the suite changed an environment variable, let the parent preload nothing. A preloaded
-        # module would be imported before the change, and could read the old value.
-        unsafe = any(not name.startswith(("PYTEST_", "_TORCHINDUCTOR_")) for name in variables.touched)
-        return Imports(own, foreign, [] if unsafe else shareable, installed)
+        libraries = [name for name in dict.fromkeys(libraries) if isinstance(sys.modules.get(name), ModuleType)]
+        shareable = [] if self._may_have_influenced(libraries) else libraries
+        return Imports(own, foreign, shareable, sorted(self._reserved), installed)
+
+    def _may_have_influenced(self, libraries: Sequence[str]) -> bool:
+        """Whether importing the libraries before the project, as a parent does, could give another result.
+
+        That is so if the project or the suite changed an environment variable, or if a library holds a function of the
+        project's, such as one that the project had patched into torch.
+        """
+        for name, importer in variables.changed_by:
+            by_library = importer and not (_inside(importer, str(self.tree)) or is_suite(importer))
+            if not (by_library or name.startswith(("PYTEST_", "_TORCHINDUCTOR_"))):
+                return True
+        members = (member for name in libraries for member in list(vars(sys.modules[name]).values()))
+        files = (member.__code__.co_filename for member in members if type(member) is FunctionType)
+        return any(_inside(file, str(self.tree)) for file in files)
 
     def _loaded(self) -> Iterator[tuple[str, str, object]]:
         """Yield the `sys.modules` key, the file and the `__name__` of each module that the cases imported."""
@@ -176,6 +190,10 @@ class Isolation:
                 continue
             if isinstance(module, ModuleType) and isinstance(file := vars(module).get("__file__"), str):
                 yield name, file, vars(module).get("__name__")
+
+
+def _top_level_names(folders: Sequence[str]) -> set[str]:
+    return {path.name.split(".")[0] for folder in folders for path in Path(folder).iterdir()}
 
 
 def _after_import(spec: ModuleSpec | None, step: Callable[[ModuleType], None]) -> ModuleSpec | None:

@@ -11,6 +11,8 @@ from types import FrameType
 Values = dict[str, str | None]  # None stands for a variable that is not set.
 
 touched: set[str] = set()  # The name of every variable that has changed since `watch()` was called.
+# Each of those names with the file whose import changed it, or "" for a change outside any import.
+changed_by: set[tuple[str, str]] = set()
 _lasting: Values = {}
 _suite_files: set[str] = set()
 
@@ -23,10 +25,11 @@ def watch() -> None:
 
 def set_lasting(values: dict[str, str]) -> None:
     """Set variables for all cases, without counting that as a change by the project."""
-    untouched = values.keys() - touched
+    untouched, earlier = values.keys() - touched, changed_by.copy()
     os.environ.update(values)
     _lasting.update(values)
     touched.difference_update(untouched)
+    changed_by.intersection_update(earlier)
 
 
 def confine_to_cases(file: str) -> None:
@@ -51,17 +54,19 @@ def _recording(change: Callable[..., None]) -> Callable[..., None]:
     def record(name: str | bytes, *value: str | bytes) -> None:
         change(name, *value)
         variable, new = os.fsdecode(name), os.fsdecode(value[0]) if value else None
+        importing = _file_being_imported(sys._getframe())
         if new != os.environ.get(variable):
             touched.add(variable)
-        if _is_importing_a_module(sys._getframe()):
+            changed_by.add((variable, importing))
+        if importing and importing not in _suite_files:
             _lasting[variable] = new
 
     return record
 
 
-def _is_importing_a_module(frame: FrameType) -> bool:
+def _file_being_imported(frame: FrameType) -> str:
     while frame.f_back:  # Stop before the outermost frame. It is the worker's own script, not a module being imported.
         if frame.f_code.co_name == "<module>" and (file := frame.f_globals.get("__file__")):
-            return file not in _suite_files
+            return str(file)
         frame = frame.f_back
-    return False
+    return ""

@@ -3,7 +3,6 @@
 from enum import Enum
 
 MESSAGE_SIZE = 1 << 17  # The maximum bytes per message. This fits in a socket's default buffer.
-NAMES_PER_MESSAGE = 500  # The most module names in one IMPORT message. This many fit easily in MESSAGE_SIZE.
 
 
 class Command(str, Enum):
@@ -12,4 +11,7 @@ class Command(str, Enum):
     FORK = "fork"
     WAIT = "wait"  # Takes a worker's pid. Returns its exit status, negative for a signal.
     REAP = "reap"  # Takes the pid of a killed worker, and lets the parent collect it with `waitpid`.
-    IMPORT = "import"  # Takes module names. The parent imports them, so that later workers inherit them.
+    # Forks another parent, which imports more modules for its workers to inherit. The message carries the new parent's
+    # control socket, and a JSON file with the arguments of `preloading.preload`. The new parent answers on its own
+    # socket with that function's result.
+    PRELOAD = "preload"

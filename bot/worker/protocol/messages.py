@@ -184,7 +184,8 @@ class Imports:
     own: list[str]  # The project's files that the worker imported from its tree.
     # Copies of the project's code that the worker or a subprocess imported, or could import, from outside the tree.
     foreign: list[str]
-    shareable: list[str]  # Third-party modules that the common parent could import for all workers.
+    shareable: list[str]  # Third-party modules that the common parent may try to import for all workers.
+    reserved: list[str]  # The top-level names of which this side has its own version. No parent may import those.
     # The other installed packages that the worker imported. Maps each package's name to one of its files.
     installed: dict[str, str] = field(default_factory=dict)
 
