@@ -5,12 +5,12 @@ from tests.projects import CLOCK, Project, python_path
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_thread():
+def one_thread(tmp_path_factory):
     """Tests run side by side, so a timing on all cores would wait in vain for a quiet machine."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
-        forked_bot.start_server()
-        yield
+        with forked_bot.servers(tmp_path_factory.mktemp("servers")):
+            yield
 
 
 @pytest.fixture

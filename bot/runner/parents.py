@@ -11,6 +11,7 @@ import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from bot.errors import UserError
 from bot.runner.cleanup import Scratch, kill_group
@@ -121,14 +122,7 @@ class CommonParent(Forker):
         log_file = Path(tempfile.mkdtemp(dir=scratch.folder), "parent.log")
         control, theirs = control_sockets()
         with theirs, log_file.open("ab") as log:
-            self._process = subprocess.Popen(
-                [python, BOOT, "parent"],
-                stdin=theirs.fileno(),
-                stdout=log,
-                stderr=log,
-                env=environment,
-                start_new_session=True,
-            )
+            self._process = start_interpreter(python, environment, theirs, log)
         scratch.watch(self._process.pid)
         super().__init__(Parent(control, self._process.pid, python, log_file), shared)
 
@@ -142,3 +136,12 @@ class CommonParent(Forker):
             kill_group(self._process.pid)
         self._process.wait()
         self._scratch.forget(self._process.pid)
+
+
+def start_interpreter(
+    python: str, environment: dict[str, str], control: socket.socket, log: BinaryIO
+) -> subprocess.Popen[bytes]:
+    command = [python, BOOT, "parent"]
+    return subprocess.Popen(
+        command, stdin=control.fileno(), stdout=log, stderr=log, env=environment, start_new_session=True
+    )
