@@ -2,7 +2,9 @@
 
 A case is tested at a fixed series of sample sizes, called looks, and each look spends a part of each budget. Error
 spending is from Lan and DeMets (1983), "Discrete sequential boundaries for clinical trials", Biometrika 70, 659-663.
-Here the parts are simply summed, which is more conservative than their boundaries.
+The parts of the false alarm budget are simply summed, which is more conservative than their boundaries. The intervals'
+levels allow for the overlap between looks, as in Pocock (1977), "Group sequential methods in the design and analysis of
+clinical trials", Biometrika 64, 191-199.
 
 The false alarm budget is divided among the suite's cases and the two directions by the Bonferroni correction: Dunn
 (1961), "Multiple comparisons among means", Journal of the American Statistical Association 56, 52-64.
@@ -21,8 +23,13 @@ from bot.stats.crossover import Crossover
 LOOKS = (8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256)
 # A case that is still undecided after this many pairs is close to the threshold. It gets more only if it looks slower.
 USUAL_MAX_PAIRS = 64
-# Each look spends this share of the error budget that is left. Early looks get the most, since most cases stop early.
+# Each look spends this share of the false alarm budget that is left. Early looks get the most, since most cases stop
+# early.
 SPENDING_RATE = 0.3
+# Up to USUAL_MAX_PAIRS, each look's interval may miss this many times as often as the previous look's. The sum is more
+# than the false pass budget, but looks share most of their pairs, so their misses are mostly the same ones. The chance
+# of any miss depends only on ranks, and tests/stats/test_error_budgets.py checks that it is within the budget.
+INTERVAL_DECAY = 0.9
 # The share of the false alarm budget that goes to testing the mean time. The test of the typical call's time gets the
 # rest, because it decides most cases.
 MEAN_SHARE = 0.25
@@ -139,7 +146,7 @@ def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules,
     trial = Crossover(*groups)
     threshold = math.log1p(rules.method.threshold)
     estimate = trial.estimate
-    interval_level = _spend(rules.method.false_pass_rate, look)
+    interval_level = miss_rate(rules.method.false_pass_rate, look)
     low, high = trial.interval(interval_level)
     p = trial.p_above(MARGIN * threshold) if estimate > 0 else trial.p_below(-MARGIN * threshold)
     share = MEAN_SHARE if statistic == "mean" else 1 - MEAN_SHARE
@@ -163,6 +170,11 @@ def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules,
     noisy = pstdev(value for _, value in used) > 2 / 3 * room
     ratio, p_value = math.exp(estimate), min(1, 2 * p)
     return Judgement(verdict, statistic, len(used), ratio, interval, p_value, noisy, wanted if worth_more else 0)
+
+
+def miss_rate(budget: float, look: int) -> float:
+    """The probability with which one end of a look's interval may miss the true change."""
+    return _spend(budget, 0) * INTERVAL_DECAY**look if LOOKS[look] <= USUAL_MAX_PAIRS else _spend(budget, look)
 
 
 def _spend(budget: float, look: int) -> float:

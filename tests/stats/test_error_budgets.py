@@ -1,8 +1,13 @@
+import bisect
+import functools
+
+import numpy as np
 import pytest
 from scipy.stats import binom
 
 from bot.model.report import Method, Verdict
-from bot.stats.verdicts import Rules
+from bot.stats.crossover import tail
+from bot.stats.verdicts import LOOKS, Rules, miss_rate
 from tests.stats.simulation import Machine
 
 METHOD = Method()
@@ -27,6 +32,20 @@ def test_the_false_alarm_budget_holds_when_the_threshold_gives_no_protection():
     machine, rules = Machine(0), Rules(Method(threshold=1e-9, false_alarm_rate=0.1), 1)
     alarms = sum(machine.judge(1, rules).verdict in FLAGS for _ in range(300))
     assert 0 < alarms <= 30
+
+
+def test_one_end_of_the_interval_seldom_misses_at_any_look():
+    """The true change is outside an interval when the test rejects it. That depends only on ranks."""
+    trials = 30_000
+    head_first, base_first = np.random.default_rng(0).random((2, trials, LOOKS[-1] // 2))
+    missed = np.zeros(trials, bool)
+    for look, pairs in enumerate(LOOKS):
+        n = pairs // 2
+        is_head_first = np.hstack([head_first[:, :n], base_first[:, :n]]).argsort() < n
+        u = is_head_first @ np.arange(pairs) - n * (n - 1) // 2
+        level = miss_rate(METHOD.false_pass_rate, look)
+        missed |= u < bisect.bisect(range(n * n), level, key=functools.partial(tail, n, n))
+    assert 0.8 * METHOD.false_pass_rate < missed.mean() < METHOD.false_pass_rate
 
 
 @pytest.mark.parametrize("size", [1, 40, 1000])
