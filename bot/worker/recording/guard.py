@@ -1,6 +1,7 @@
 """Refuses side effects that a unit test would have mocked, and that its recorded call would otherwise really have.
 
-It sees what Python audits, which is enough for ordinary code. It is no defence against code that means harm.
+It sees what Python audits, and what `torch.save` writes. That is enough for ordinary code, but it is no defence against
+code that means harm.
 """
 
 import contextlib
@@ -13,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
+
+import torch
 
 from ..isolation.imports import tree_root
 
@@ -53,6 +56,16 @@ def guarded() -> Iterator[None]:
 @functools.cache
 def _install() -> None:
     sys.addaudithook(_audit)  # A hook cannot be removed, so `_writable` switches it.
+    vars(torch._C).update(PyTorchFileWriter=_AuditedWriter)
+
+
+class _AuditedWriter(torch._C.PyTorchFileWriter):
+    """`torch.save` opens its file in C++, where Python's audit hooks cannot see it."""
+
+    def __init__(self, target: Any, *options: Any) -> None:
+        if isinstance(target, str):
+            _audit("open", (target, "wb", os.O_WRONLY))
+        super().__init__(target, *options)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
