@@ -74,7 +74,7 @@ class Stateful(nn.Module):
         return self.x.tanh() if torch.rand(()) < 0.1 else self.x.exp()
 
 def pool(workers):
-    executor, parts = ThreadPoolExecutor(workers), [rand(2048) for _ in range(4)]
+    executor, parts = ThreadPoolExecutor(workers), [rand(512) for _ in range(4)]
     return lambda: list(executor.map(torch.erfinv, parts))
 
 def writer():
@@ -94,7 +94,7 @@ class Samples(torch.utils.data.Dataset):
     def __len__(self):
         return 8
     def __getitem__(self, index):
-        return sum(number * number for number in range(5000))
+        return sum(number * number for number in range(1000))
 
 def loader(workers):
     loader = torch.utils.data.DataLoader(Samples(), 2, num_workers=workers, persistent_workers=workers > 0)

@@ -202,12 +202,15 @@ class _Run:
         return rows
 
     def _derived_cases(self) -> list[DerivedCase]:
-        folder = self._request.derived_cases or self._pool.scratch.folder / "calls"
-        if (cases := derived.kept_in(folder)) is None:
-            unmeasured = [change for change, code in self._changed_code().items() if not code.measured]
-            deriver = Deriver(self._pool, self._trees, self._tests, folder, self._progress)
-            cases, self._reasons = deriver.derive(unmeasured, self._request.repository.root, self._settings.budget)
-            derived.keep(cases, folder)
+        kept = self._request.derived_cases
+        if kept and (cases := derived.kept_in(kept)) is not None:
+            return cases
+        unmeasured = [change for change, code in self._changed_code().items() if not code.measured]
+        folder = kept or self._pool.scratch.folder / "calls"
+        deriver = Deriver(self._pool, self._trees, self._tests, folder, self._progress)
+        cases, self._reasons = deriver.derive(unmeasured, self._request.repository.root, self._settings.budget)
+        if kept:
+            derived.keep(cases, kept)
         return cases
 
     def _changed_code(self) -> dict[Change, ChangedCode]:

@@ -1,11 +1,7 @@
 """Compares each commit of a range with its parent. A scan that is stopped goes on from there when it is run again."""
 
 import contextlib
-import hashlib
-import json
-from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from bot.errors import UserError
@@ -14,24 +10,23 @@ from bot.history.pairing import between
 from bot.model import gate
 from bot.model.report import FLAGGED, Status
 from bot.model.scan import Scan, ScannedCommit
-from bot.project.build_cache import cache_folder
+from bot.project.cached_notes import CachedNotes
 from bot.project.git import Repository, git
 from bot.request import Measure, Request
 
 
 def scan(request: Request, revisions: str, measure: Measure) -> Scan:
     """Ctrl-C ends the scan, and returns the commits that are done."""
-    commits, saved = _commits_in(request.repository, revisions), _progress_file(request)
-    done: dict[str, ScannedCommit] = {}
-    with contextlib.suppress(OSError, msgspec.DecodeError):
-        done = msgspec.json.decode(saved.read_bytes(), type=dict[str, ScannedCommit])
+    commits, saved = _commits_in(request.repository, revisions), _saved_progress(request)
+    done = saved.notes
     with contextlib.suppress(KeyboardInterrupt):
         for number, commit in enumerate(commits, 1):
             if commit not in done:
                 done[commit] = _compare(request, commit, f"{number} of {len(commits)}, {commit[:7]}", measure)
-                _save(done, saved)
+                saved.save()
         # The next scan measures again, as the environment may have changed by then.
-        _save({commit: result for commit, result in done.items() if commit not in commits}, saved)
+        saved.notes = {commit: result for commit, result in done.items() if commit not in commits}
+        saved.save()
     return Scan(total=len(commits), commits=tuple(done[commit] for commit in commits if commit in done))
 
 
@@ -59,19 +54,7 @@ def _compare(request: Request, commit: str, label: str, measure: Measure) -> Sca
     )
 
 
-def _progress_file(request: Request) -> Path:
-    key = [
-        str(request.repository.root / request.repository.project),
-        *request.arguments(),
-        request.patterns,
-        request.head_python,
-    ]
-    return cache_folder().with_name("scans") / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json"
-
-
-def _save(done: dict[str, ScannedCommit], path: Path) -> None:
-    with contextlib.suppress(OSError):  # With a read-only cache, a scan works but cannot be resumed.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")  # An interrupted write must not lose the earlier commits.
-        partial.write_bytes(msgspec.json.encode(done))
-        partial.replace(path)
+def _saved_progress(request: Request) -> CachedNotes[ScannedCommit]:
+    project = str(request.repository.root / request.repository.project)
+    key = [project, *request.arguments(), request.patterns, request.head_python]
+    return CachedNotes("scans", key, dict[str, ScannedCommit])

@@ -1,6 +1,5 @@
 """The settings: `[tool.bot]` in the measured project's pyproject.toml, overridden by flags."""
 
-import contextlib
 import re
 import shlex
 import tomllib
@@ -214,8 +213,11 @@ def settings_of(pyproject: Mapping[str, Any], source: str, lenient: bool = False
         raise UserError(f"Unknown table [tool.{misnamed[0]}] in {source}. The bot's settings go in [tool.bot].")
     values: dict[str, Any] = {}
     for key, text in table.items():
-        with contextlib.suppress(*[UserError] * lenient):
+        try:
             values |= parse_settings({key: text}, source)
+        except UserError:
+            if not lenient:
+                raise
     return Settings(**values)
 
 

@@ -1,7 +1,6 @@
 """Chooses which recorded calls to grow, and which grown calls to time. Each case costs seconds, so few are kept."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from bot.suite.derived.goals import Goal
 from bot.suite.derived.growth import MIN_SECONDS, Trial
 from bot.suite.derived.search import Recorded
 from bot.worker.protocol.reach import Mark
-from bot.worker.protocol.recording import SavedCall
+from bot.worker.protocol.recording import SavedCall, is_private
 
 MAX_TRIED, MAX_TIMED = 12, 3  # The most calls for one changed function.
 SLOW_CALL = 0.5  # Seconds. A slower call is tried only if no other runs its changed lines.
@@ -45,7 +44,7 @@ def without_inner_helpers(recorded: Sequence[Recorded], goals: Sequence[Goal]) -
 
     def is_inner(found: Recorded) -> bool:
         function = found.recording.calls[0].function
-        if not re.fullmatch(r"_(?!.*__$)\w*", function.rpartition(".")[2]):
+        if not is_private(function.rpartition(".")[2]):
             return False
         own = {mark for goal in goals if goal.name == function for mark in goal.statements[found.side]}
         others = (other.recording for other in recorded if other.side is found.side)

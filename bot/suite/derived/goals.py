@@ -52,9 +52,10 @@ def _goals_in(change: Change, file: str, functions: Sides[dict[tuple[str, int], 
         return frozenset(statement_mark(file, *part.position) for part in parts)
 
     evidence = {mark for part in change.evidence if part.side is Side.HEAD for mark in part.marks}
+    of_change = change.marks(Side.HEAD)
     for key, new in functions.head.items():
-        old = functions.base.get(key)
-        if not (marks(new) & change.marks(Side.HEAD)):
+        old, statements = functions.base.get(key), marks(new)
+        if statements.isdisjoint(of_change):
             continue
-        changed = Sides(marks(old, unless_in=new), marks(new, unless_in=old) | (marks(new) & evidence))
-        yield Goal(change, file, key[0], Sides(marks(old), marks(new)), changed)
+        changed = Sides(marks(old, unless_in=new), marks(new, unless_in=old) | (statements & evidence))
+        yield Goal(change, file, key[0], Sides(marks(old), statements), changed)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from bot.changes.syntax import FunctionNode
 from bot.project.declared import parse_python, read_text
 from bot.project.snapshot import files_in
+from bot.worker.protocol.recording import without_parameters
 
 CALLER_WEIGHT = 0.5  # A test of a function's caller counts this much of a test of the function.
 # The search for callers stops after this many names, or once it has this many tests that beat any that it could add.
@@ -41,7 +42,7 @@ class Ranking:
         return replace(self, files={file: score for file, score in self.files.items() if file in files})
 
     def score(self, file: str, test: str) -> float:
-        path = (file, *test.partition("[")[0].split("::"))
+        path = _path_of(file, test)
         in_name = _squashed(test)
         named = max((weight for name, weight in self._names.items() if name in in_name), default=0)
         return sum(self._tests.get(path[:length], 0) for length in range(1, len(path) + 1)) + NAMED_AFTER * named
@@ -69,7 +70,7 @@ class SourceIndex:
             for caller in sorted(callers):
                 pending[caller] = max(pending.get(caller, 0), weight * CALLER_WEIGHT / math.log2(1 + len(callers)))
         for test_file, test in remembered:
-            scores[test_file, *test.partition("[")[0].split("::")] += REMEMBERED
+            scores[_path_of(test_file, test)] += REMEMBERED
         for test_file in self._tests:
             scores[test_file,] += SIMILAR_PATH * (0.1 + _similarity(test_file, file))
         files = {path[0]: scores[path] for path in sorted(scores, key=scores.__getitem__) if path[0] in self._tests}
@@ -116,6 +117,10 @@ class SourceIndex:
                 yield definition((node.name,), (part for part in ast.iter_child_nodes(node) if part not in tests))
             elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
                 yield definition((node.targets[0].id,), [node.value])
+
+
+def _path_of(file: str, test: str) -> tuple[str, ...]:
+    return file, *without_parameters(test).split("::")
 
 
 def _names_used(tree: ast.AST, libraries: Collection[str]) -> Iterator[str]:

@@ -13,7 +13,14 @@ from bot.suite.derived.goals import Goal
 from bot.suite.derived.ranking import Ranking
 from bot.suite.derived.remembered import RememberedTests, Test
 from bot.worker.protocol.reach import Mark
-from bot.worker.protocol.recording import CollectTests, RecorderSettings, Recording, RunTest, TestResult
+from bot.worker.protocol.recording import (
+    CollectTests,
+    RecorderSettings,
+    Recording,
+    RunTest,
+    TestResult,
+    without_parameters,
+)
 
 # Seconds for which a function's search goes on without reaching a new line. The less is missing, the sooner it ends.
 NOT_ENTERED_SECONDS, CHANGED_LINES_LEFT_SECONDS, OTHER_LINES_LEFT_SECONDS, ALL_LINES_SECONDS = 8.0, 3.0, 1.0, 0.2
@@ -91,7 +98,7 @@ class _GoalSearch:
 
 
 def _function(file: str, test: str) -> Test:
-    return file, test.partition("[")[0]
+    return file, without_parameters(test)
 
 
 class Search:

@@ -18,8 +18,9 @@ from .entry import Collection, Entry, Subject, Use
 
 
 def collect(origin: Origin, isolation: Isolation) -> Collection | None:
-    is_recording = isinstance(origin, SuiteFile) and origin.path.endswith(SUFFIX)
-    return Collection([_RecordedEntry(Path(*origin))]) if isinstance(origin, SuiteFile) and is_recording else None
+    if isinstance(origin, SuiteFile) and origin.path.endswith(SUFFIX):
+        return Collection([_RecordedEntry(Path(*origin))])
+    return None
 
 
 class _RecordedEntry(Entry):

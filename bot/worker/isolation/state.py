@@ -25,11 +25,10 @@ def _set_default_device(device: str) -> None:
 
 def _set_deterministic(on: bool) -> None:
     # The public function also configures the compiler, which takes seconds to import. So use it only if that is loaded.
-    (
-        torch.use_deterministic_algorithms
-        if "torch._inductor" in sys.modules
-        else torch._C._set_deterministic_algorithms
-    )(on)
+    if "torch._inductor" in sys.modules:
+        torch.use_deterministic_algorithms(on)
+    else:
+        torch._C._set_deterministic_algorithms(on)
 
 
 def _current_folder() -> str:

@@ -93,3 +93,13 @@ class Attempt:
 class TryCall(Probe[Attempt]):
     marks: frozenset[Mark]
     watches_import = expects_errors = True
+
+
+def is_private(name: str) -> bool:
+    """Whether a function's name marks it as a helper. A special method such as `__call__` is public."""
+    return name.startswith("_") and not name.endswith("__")
+
+
+def without_parameters(test: str) -> str:
+    """`TestBlur::test_shape[3-cpu]` gives `TestBlur::test_shape`."""
+    return test.partition("[")[0]

@@ -21,7 +21,7 @@ from ..isolation import state
 from ..isolation.imports import portable
 from ..probes.tracing import marks
 from ..protocol.reach import Mark, file_of
-from ..protocol.recording import SUFFIX, RecorderSettings, Recording, SavedCall
+from ..protocol.recording import SUFFIX, RecorderSettings, Recording, SavedCall, is_private
 from . import files
 from .calls import History, Invocation
 
@@ -133,8 +133,8 @@ class Recorder:
                 outermost.wanted |= call.wanted
                 return
         # If a private function's caller changed too, work may have moved between them. Only the caller can tell.
-        is_private = invocation.code.co_name.startswith("_") and not invocation.code.co_name.endswith("__")
-        wanted = self._update_wanted(call, invocation) and not (is_private and any(outer.wanted for outer in callers))
+        is_inner = is_private(invocation.code.co_name) and any(outer.wanted for outer in callers)
+        wanted = self._update_wanted(call, invocation) and not is_inner
         if wanted or not callers:
             outer = [caller.invocation for caller in (callers[-1:] + callers[:-1][:1]) if caller.invocation]
             # A custom function's result joins the graph only after `forward` has returned, so look at its inputs.
