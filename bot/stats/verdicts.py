@@ -39,8 +39,10 @@ MARGIN = 0.25
 # The "gap" of a long run is the log ratio of its mean times minus that of its typical times. Rare slow calls cause a
 # gap, but noise alone can cause one of this size. For n runs, the limit is this divided by sqrt(n).
 MEAN_NOISE = 0.14
-# A gap matters if it exceeds both the threshold and a tenth of the measured change. One long run can understate the
-# gap, so make a second long run if the first one's gap exceeds this share of that limit.
+# A gap matters if it exceeds both the threshold and this share of the measured change. When one side is far faster,
+# cold caches slow it proportionally more, and that alone causes a smaller gap.
+GAP_SHARE = 0.2
+# One long run can understate the gap, so make a second one if its gap exceeds this share of that limit.
 FIRST_RUN_SHARE = 2 / 3
 # Long runs needed to confirm a gap. One stall of the machine can distort a single run, but not the median of three.
 RUNS_TO_CONFIRM = 3
@@ -125,13 +127,11 @@ def _assess_long_runs(pairs: Sequence[Pair], rules: Rules) -> tuple[list[Pair], 
     # If every second call is slow, the typical time may land on the fast or the slow calls, so gaps can have either
     # sign. Their median could then be near zero, so use at least the smallest absolute gap.
     gap = max(abs(median(gaps)), min(map(abs, gaps)))
-    # Ignore a gap below the threshold, or below a tenth of the change itself. When one side is far faster, cold caches
-    # slow it proportionally more, and that alone causes such a gap.
-    relevant = max(math.log1p(rules.method.threshold), abs(median(map(typical_log_ratio, runs))) / 10)
+    relevant = max(math.log1p(rules.method.threshold), GAP_SHARE * abs(median(map(typical_log_ratio, runs))))
     above_noise = gap > MEAN_NOISE / math.sqrt(len(runs))
     suspected = gap > relevant * (FIRST_RUN_SHARE if len(runs) == 1 else 1)
     confirmed = above_noise and len(runs) >= RUNS_TO_CONFIRM
-    return runs, above_noise and gap > relevant, suspected and not confirmed
+    return runs, confirmed and gap > relevant, suspected and not confirmed
 
 
 def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules, doubt: bool = False) -> Judgement:

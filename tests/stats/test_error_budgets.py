@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 from bot.model.report import Method, Verdict
 from bot.stats.crossover import tail
-from bot.stats.verdicts import LOOKS, Rules, miss_rate
+from bot.stats.verdicts import LOOKS, Rules, judge, miss_rate
 from tests.stats.simulation import Machine
 
 METHOD = Method()
@@ -83,3 +83,11 @@ def test_a_small_cost_that_the_median_hides_seldom_passes():
     machine = Machine(0)
     verdicts = [machine.judge(1, Rules(METHOD, 40), hidden=1.07).verdict for _ in range(200)]
     assert verdicts.count("regression") >= 150
+
+
+@pytest.mark.parametrize(("runs", "statistic"), [(1, "median"), (2, "median"), (3, "mean")])
+def test_a_stall_or_two_does_not_start_the_costly_test_of_the_mean(runs, statistic):
+    machine = Machine(0)
+    pairs = [machine.pair(1, head_first=index % 2 == 0, long=index < runs, hidden=2) for index in range(8)]
+    judgement = judge(pairs, Rules(METHOD, 1))
+    assert (judgement.statistic, judgement.verdict) == (statistic, "inconclusive")
