@@ -5,10 +5,13 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
+import venv
+from pathlib import Path
 
 import pytest
 
-from tests.projects import CLOCK, SPIN, python_path
+from tests.projects import CLOCK, SPIN, python_path, suite_of
 from tests.run.run_helpers import Folder, printed_times
 
 SCALE = """
@@ -250,3 +253,14 @@ def test_bad_input_gets_one_line(folder, arguments, message):
     run = folder.bot("run", *arguments)
     assert (run.status, run.stderr.count("\n")) == (2, 1)
     assert message in run.stderr
+
+
+def test_the_libraries_of_an_environment_inside_the_folder_are_not_taken_for_the_project(tmp_path):
+    """numpy imports `numpy.random` on first use, which fails if the bot seeds that import as it does the project's."""
+    folder = Folder(tmp_path, {"bench_suite/cases.py": suite_of("op"), "lib.py": "op = int"})
+    venv.create(tmp_path / ".venv", symlinks=True)
+    libraries = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path / ".venv"}))
+    libraries.rmdir()
+    libraries.symlink_to(sysconfig.get_path("purelib"))
+    run = folder.bot("list", "--python", ".venv")
+    assert (run.status, run.stdout) == (0, "op\n"), run.stderr

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import site
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder, SourceFileLoader
@@ -115,13 +116,17 @@ class Isolation:
             return _after_import(PathFinder.find_spec(name, path), self._attachments[name])
         if name in self.config.packages:
             path = self.roots
-        elif self._importing or not any(_inside(folder, str(self.tree)) for folder in path or ()):
+        elif self._importing or not any(map(self._holds_project_code, path or ())):
             return None
         spec = PathFinder.find_spec(name, path)
         loader = spec and spec.loader
         if isinstance(loader, SourceFileLoader) and not self._importing and not is_suite(loader.path):
             loader.exec_module = functools.partial(self._import_project, loader.exec_module)  # type: ignore[method-assign]
         return spec
+
+    def _holds_project_code(self, folder: str) -> bool:
+        """`bot run` works in the user's own folder, which may hold their environment too."""
+        return _inside(folder, str(self.tree)) and not any(_inside(folder, place) for place in site.getsitepackages())
 
     def _import_project(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
         """Execute a project module, and record the changes that it and its imports make to torch's global settings."""
