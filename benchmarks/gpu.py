@@ -30,7 +30,7 @@ OPERATORS = {
     "cast": "big.half()",
     "convolution": "F.conv2d(big.view(64, 64, 128, 128), x[:64, :576].reshape(64, 64, 3, 3))",
 }
-INPUTS = "x, big = torch.rand(2048, 2048).cuda(), torch.rand(8192, 8192).cuda()"
+INPUTS = "x, big = torch.rand(2048, 2048, device='cuda'), torch.rand(8192, 8192, device='cuda')"
 IMPORTS = "import torch\nimport torch.nn.functional as F\n"
 SUITE = f"""{IMPORTS}from opbench import benchmark
 import lib
@@ -92,7 +92,10 @@ def main() -> None:
         planted = dict.fromkeys(OPERATORS, 0) | dict(zip(random.sample(list(OPERATORS), 4), PLANTED, strict=True))
         cycles = {name: round(times[name] * percent / 100 * cycles_per_second) for name, percent in planted.items()}
         start = time.monotonic()
-        verdicts.update((planted[name], case["verdict"]) for name, case in compare(cycles).items())
+        for name, case in compare(cycles).items():
+            verdicts[planted[name], case["verdict"]] += 1
+            measured = f"{case['ratio'] - 1:+.1%} in {case['pairs']} pairs" if case["ratio"] else case["cause"]
+            print(f"{name}, {times[name] * 1e6:.0f} µs, planted {planted[name]}%: {case['verdict']}, {measured}")
         print(f"{time.monotonic() - start:.0f} s", flush=True)
     for (percent, verdict), count in sorted(verdicts.items()):
         print(f"{torch.cuda.get_device_name()}, planted {percent}%: {count} {verdict}")
