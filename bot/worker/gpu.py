@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .clocks import Timer, wall_time
+from .clocks import wall_time
 
 # `launch_and_kernels` keeps the GPU busy while the CPU queues a call's kernels. These are the durations that it tries,
 # in GPU cycles: about 0.5, 5 and 50 ms.
@@ -53,19 +53,15 @@ def _allocations(index: int) -> int:
     return int(cuda.memory_stats(index).get("allocation.all.allocated", 0))
 
 
-def timer() -> Timer:
-    """Return a timer that starts once the GPUs are idle, and stops when every stream of every GPU in use finishes."""
-    indices = in_use()
+def elapsed(call: Callable[[], object], count: int) -> int:
+    """A timer that starts once the GPUs are idle, and stops when every stream of every GPU in use finishes."""
+    synchronize()
+    return wall_time(call, count, then=synchronize)
 
-    def wait() -> None:
-        for index in indices:
-            cuda.synchronize(index)
 
-    def elapsed(call: Callable[[], object], count: int) -> int:
-        wait()
-        return wall_time(call, count, then=wait)
-
-    return elapsed
+def reset_peak_memory() -> None:
+    for index in in_use():
+        cuda.reset_peak_memory_stats(index)
 
 
 def launch_and_kernels(call: Callable[[], object], reset: Callable[[], object], index: int) -> tuple[int, int] | None:

@@ -50,9 +50,8 @@ class Stopwatch:
         self.footprint = Footprint(
             input_size, bool(self._resets), self._reset_size, self._deferral, self._on_gpu, not self._deferral
         )
-        if self._gpu is not None:
-            # Our backup copies of the inputs during the first calls must not count towards the case's peak memory.
-            torch.cuda.reset_peak_memory_stats(self._gpu)
+        # Our backup copies of the inputs during the first calls must not count towards the case's peak memory.
+        gpu.reset_peak_memory()
 
     def _make_first_calls(self, inputs: Inputs, pure: bool) -> None:
         """The first calls show what has to be restored before each later call."""
@@ -80,7 +79,7 @@ class Stopwatch:
     def _choose_timer(self) -> Timer:
         clock = self._calling.clock
         if self._on_gpu:
-            timer = gpu.timer()
+            timer: Timer = gpu.elapsed
         elif clock is Clock.WALL or torch.get_num_threads() > 1:
             timer = clocks.wall_time
         else:

@@ -11,7 +11,7 @@ import torch
 
 from bot.worker import clocks, gpu, preloading
 from bot.worker.adapters.entry import Subject
-from bot.worker.protocol.messages import Address, Block, Footprint, Open, Resources, SuiteFile
+from bot.worker.protocol.messages import Address, Block, Calling, Footprint, Open, Resources, SuiteFile
 from bot.worker.stopwatch import Stopwatch
 
 
@@ -33,6 +33,9 @@ class Cuda:
 
     def memory_stats(self, index):
         return {"allocation.all.allocated": self.allocations[index]}
+
+    def reset_peak_memory_stats(self, index):
+        assert self.free_at, "torch raises an error here until CUDA has started"
 
     @contextlib.contextmanager
     def device(self, index):
@@ -56,9 +59,8 @@ class Cuda:
 def cuda(monkeypatch):
     cuda = Cuda()
     monkeypatch.setattr(gpu, "cuda", cuda)
-    monkeypatch.setattr(gpu, "in_use", lambda: [0, 1])
+    monkeypatch.setattr(gpu, "in_use", lambda: sorted({device for device, _ in cuda.free_at}))
     monkeypatch.setattr(clocks, "perf_counter_ns", lambda: cuda.now)
-    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda index: None)
     monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda index: 2048 + index)
     return cuda
 
@@ -74,9 +76,15 @@ def test_kernels_are_found_and_waited_for_wherever_they_run(cuda, where):
     assert stopwatch.block(Block(1, 10, stopwatch.footprint)).timed == 10_005
 
 
+def test_a_first_call_that_starts_cuda_is_waited_for(cuda):
+    subject = Subject(lambda: cuda.launch(5, 1000), device="cuda")
+    stopwatch = Stopwatch(subject, Open(Address(SuiteFile("", ""), ""), seed=0, calling=Calling(first_call=True)))
+    assert stopwatch.block(Block(0, 1, stopwatch.footprint)).timed == 1005
+
+
 def test_earlier_work_hides_no_launch(cuda):
     cuda.launch(0, 10**9)
-    assert gpu.timer()(lambda: cuda.launch(1000, 5), 10) == 10_005
+    assert gpu.elapsed(lambda: cuda.launch(1000, 5), 10) == 10_005
 
 
 def test_a_cpu_case_after_a_gpu_case_is_still_one(cuda):

@@ -35,7 +35,7 @@ def time_operators(probe: TimeOperators, subject: Subject) -> list[OperatorCost]
     from torch.utils.flop_counter import FlopCounterMode
 
     operators: list[OperatorCost] = []
-    timer = gpu.timer() if subject.device == "cuda" else wall_time
+    timer = gpu.elapsed if subject.device == "cuda" else wall_time
     # One list for each timed call of the case, holding each operator's type and time.
     passes: list[list[tuple[str, int]]] = []
 

@@ -5,11 +5,12 @@ from statistics import fmean, median
 
 import torch
 
+from .. import gpu
 from ..adapters.entry import Subject
 from ..isolation.imports import tree_root
 from ..protocol.probes import Profile, TakeProfile
 from .profiling import compiler, sources
-from .profiling.events import Event, Span, preemptions_and_faults, recording, synchronize, undisturbed
+from .profiling.events import Event, Span, preemptions_and_faults, recording, undisturbed
 from .profiling.operators import CALL, COMPILED, call_spans, tabulate
 from .registry import handles
 from .replay import Replay, replaying
@@ -88,7 +89,7 @@ def _record_once(replay: Replay, count: int, options: dict[str, bool]) -> list[E
     with recording(replay.device, **options) as events:
         for _ in range(discarded + count):
             replay.reset()
-            synchronize(replay.device)
+            gpu.synchronize()
             before = preemptions_and_faults()
             with Span(CALL):
                 replay.call()

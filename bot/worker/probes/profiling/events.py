@@ -12,6 +12,7 @@ from typing import Any, Literal
 import torch
 from torch._C import _autograd, _profiler
 
+from ... import gpu
 from ...protocol.probes import OperatorInputs, TensorSpec
 
 # A context manager that records its block as a profiler event. Older releases of torch have only the slower
@@ -67,7 +68,7 @@ def recording(
     _autograd._enable_profiler(config, activities)
     try:
         yield events
-        synchronize(device)
+        gpu.synchronize()
     finally:
         result = _autograd._disable_profiler()
     details = {event.correlation_id(): event for event in result.events() if event.shapes()} if inputs else {}
@@ -87,11 +88,6 @@ def preemptions_and_faults() -> tuple[int, int]:
 def undisturbed(events: list[Event]) -> list[Event]:
     """The undisturbed events, or all of them if every one was disturbed."""
     return [event for event in events if not event.disturbed] or events
-
-
-def synchronize(device: str) -> None:
-    if device == "cuda":
-        torch.cuda.synchronize()
 
 
 def peak_bytes(roots: list[Event], device: str) -> int:
