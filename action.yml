@@ -10,11 +10,15 @@ inputs:
       `compare` measures and keeps the report as an artifact. `publish` posts that artifact, from a workflow_run or
       issue_comment workflow. `both` measures and posts in one job. `select` only applies `label` and `paths`.
       `merge` makes one report of the shards' and keeps it as `compare` does.
+      `build` only builds a compiled project, and saves the result for pull requests.
       `install` only installs the bot, for steps of your own.
     default: both
   name:
     description: Tells several checks apart, such as `cpu` and `gpu`. Each keeps its own comment and status.
     default: ""
+  working-directory:
+    description: The project's folder, if the repository holds several. Give each folder's check its own `name`.
+    default: .
   python:
     description: The interpreter that has the project's torch and dependencies.
     default: python
@@ -68,43 +72,58 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: python
-      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+    # uv brings a Python that runs on any Linux, in a container too. The job's PATH stays as it is.
+    - id: uv
+      uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      env:
+        UV_NO_MODIFY_PATH: "1"
       with:
-        python-version: "3.13"
-        update-environment: false
+        version: 0.12.3 # This version of setup-uv holds its checksum.
+        working-directory: ${{ runner.temp }}
+        ignore-empty-workdir: true
+        enable-cache: false
+        add-problem-matchers: false
 
     # The bot gets an environment of its own, and the project's stays as it is.
     # This job may hold a write token, so nothing is fetched that constraints.txt does not pin, not even to build.
-    # -P keeps the working directory, which may hold a pull request's code, off the import path.
+    # uv runs outside the checkout, which may hold a pull request's code and uv settings.
     - id: install
       name: Install the bot
       shell: bash
       env:
         MODE: ${{ inputs.mode }}
         SHARD: ${{ inputs.shard }}
-        PYTHON: ${{ steps.python.outputs.python-path }}
+        UV: ${{ steps.uv.outputs.uv-path }}
+        PYTHON: "3.13"
       run: |
         case "$MODE${SHARD:+ of a shard}" in
-          both | compare | merge | publish | select | install | "compare of a shard" | "select of a shard") ;;
+          both | compare | merge | publish | select | build | install | "compare of a shard" | "select of a shard") ;;
           *shard) echo "::error title=opbench::A shard needs mode: compare." && exit 2 ;;
-          *) echo "::error title=opbench::mode must be both, compare, merge, publish, select or install." && exit 2 ;;
+          *) echo "::error title=opbench::mode must be both, compare, merge, publish, select, build or install." && exit 2 ;;
         esac
         home="$RUNNER_TEMP/opbench-bot"
         bot="$home/bin/bot"
         if [ "$RUNNER_OS" = Windows ]; then bot="$home/Scripts/bot.exe"; fi
         if [ ! -e "$bot" ]; then
-          "$PYTHON" -P -m venv --without-pip "$home"
-          install=("$PYTHON" -P -m pip --python "$home" install --quiet --disable-pip-version-check --no-deps)
-          "${install[@]}" --only-binary :all: --requirement "$GITHUB_ACTION_PATH/constraints.txt"
+          cd "$RUNNER_TEMP"
+          "$UV" venv --quiet --no-project --python "$PYTHON" "$home"
+          install=("$UV" pip install --quiet --python "$home" --no-deps)
+          "${install[@]}" --only-binary :all: --requirements "$GITHUB_ACTION_PATH/constraints.txt"
           "${install[@]}" --no-build-isolation "$GITHUB_ACTION_PATH"
         fi
         echo "bot=$bot" >> "$GITHUB_OUTPUT"
 
+    # In a container, the checkout belongs to another user. git before 2.38 can be told to allow that only in a file.
+    - name: Let git read the checkout
+      if: job.container.id
+      shell: bash
+      run: git config --global --add safe.directory '*'
+
     - id: select
       name: Choose the commits
-      if: inputs.mode != 'publish' && inputs.mode != 'install'
+      if: inputs.mode != 'publish' && inputs.mode != 'build' && inputs.mode != 'install'
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         BOT: ${{ steps.install.outputs.bot }}
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -121,6 +140,7 @@ runs:
       if: inputs.mode == 'both' && steps.select.outputs.head
       continue-on-error: true
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         BOT: ${{ steps.install.outputs.bot }}
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -129,20 +149,22 @@ runs:
         "$BOT" action start --name="$OPBENCH_NAME"
 
     # The bot checks each build against its inputs, so the latest cache will do, and a failure here costs only time.
+    # No name holds a +, so one check's key is never the start of another's.
     - id: restore
       name: Restore the builds
-      if: (inputs.mode == 'both' || inputs.mode == 'compare') && steps.select.outputs.head
+      if: inputs.mode == 'build' || ((inputs.mode == 'both' || inputs.mode == 'compare') && steps.select.outputs.head)
       continue-on-error: true
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/opbench-cache
-        key: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-
-        restore-keys: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-
+        key: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}+
+        restore-keys: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}+
 
     - id: compare
       name: Compare
       if: (inputs.mode == 'both' || inputs.mode == 'compare') && steps.select.outputs.head
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         BOT: ${{ steps.install.outputs.bot }}
         OPBENCH_BASE: ${{ steps.select.outputs.base }}
@@ -160,13 +182,25 @@ runs:
           --python="$OPBENCH_PYTHON" --suite="$OPBENCH_SUITE" --threshold="$OPBENCH_THRESHOLD" \
           --budget="$OPBENCH_BUDGET" --shard="$OPBENCH_SHARD" --arguments="$OPBENCH_ARGUMENTS"
 
+    - id: build
+      name: Build
+      if: inputs.mode == 'build'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        BOT: ${{ steps.install.outputs.bot }}
+        OPBENCH_PYTHON: ${{ inputs.python }}
+        OPBENCH_CACHE: ${{ runner.temp }}/opbench-cache
+      run: |
+        "$BOT" action build --python="$OPBENCH_PYTHON"
+
     - name: Keep the builds
-      if: steps.compare.outputs.builds
+      if: steps.compare.outputs.builds || steps.build.outputs.builds
       continue-on-error: true
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/opbench-cache
-        key: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}-${{ steps.compare.outputs.builds }}
+        key: opbench-builds-${{ runner.os }}-${{ runner.arch }}-${{ inputs.name }}+${{ steps.compare.outputs.builds || steps.build.outputs.builds }}
 
     # If this fails, the next step reports the shards as missing.
     - name: Fetch the shards
@@ -180,6 +214,7 @@ runs:
     - name: Merge the shards
       if: inputs.mode == 'merge' && steps.select.outputs.head
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         BOT: ${{ steps.install.outputs.bot }}
         OPBENCH_FOLDER: ${{ steps.select.outputs.folder }}
@@ -200,6 +235,7 @@ runs:
       name: Write the summary
       if: (inputs.mode == 'merge' || (inputs.mode == 'compare' && !inputs.shard)) && steps.select.outputs.report
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         BOT: ${{ steps.install.outputs.bot }}
         OPBENCH_NAME: ${{ inputs.name }}
@@ -211,6 +247,7 @@ runs:
       name: Post the verdict
       if: inputs.mode == 'both' || inputs.mode == 'publish'
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         BOT: ${{ steps.install.outputs.bot }}
         GITHUB_TOKEN: ${{ inputs.token }}

@@ -5,6 +5,7 @@
 
 import importlib
 import io
+import os
 import pkgutil
 import sys
 import traceback
@@ -57,7 +58,8 @@ def bot() -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Replace characters that the console cannot encode, such as "−". Otherwise printing would raise an error.
-        sys.stdout.reconfigure(errors="replace")
+        # GitHub's runner reads UTF-8 on every system, though on Windows Python would write cp1252.
+        sys.stdout.reconfigure(encoding="utf-8" if os.environ.get("GITHUB_ACTIONS") else None, errors="replace")
     try:
         sys.exit(bot.main(prog_name="bot", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -53,6 +53,13 @@ def measure(base: str, head: str, folder: Path, suite: str, arguments: str, **fl
 
 
 @command.command()
+@_inputs("python")
+def build(python: str) -> None:
+    """Build the commit that is checked out, so that pull requests find their base in the build cache."""
+    job.build(python or None)
+
+
+@command.command()
 @click.argument("shards", type=Path)
 @click.option("--folder", required=True, type=Path)
 def merge(shards: Path, folder: Path) -> None:

@@ -19,6 +19,8 @@ SKIPPED_FILE = "skipped"
 NOT_MEASURED = "Not measured: the workflow leaves this change out"
 MEASURING = "Waiting for the measurement"
 
+_LONGEST_NAME = 40
+
 
 class StatusCheck(Struct, frozen=True):
     """One of a repository's checks, such as the CPU's or the GPU's. Each has its own comment and status."""
@@ -26,8 +28,14 @@ class StatusCheck(Struct, frozen=True):
     name: str = ""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w.-]{0,40}", self.name, re.ASCII):
-            raise UserError(f"Bad name {self.name!r}: use up to 40 letters, digits, dots, dashes and underscores.")
+        if len(self.name) > _LONGEST_NAME or not re.fullmatch(r"[\w.-]*", self.name, re.ASCII):
+            allowed = f"up to {_LONGEST_NAME} letters, digits, dots, dashes and underscores"
+            raise UserError(f"Bad name {self.name!r}: use {allowed}.")
+
+    @classmethod
+    def for_folder(cls, folder: str) -> "StatusCheck":
+        """The check of the project in `folder`, such as libs-vision for libs/vision. The root's has no name."""
+        return cls(re.sub(r"[^\w.]+", "-", folder, flags=re.ASCII)[-_LONGEST_NAME:])
 
     @property
     def context(self) -> str:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from bot.errors import UserError
+from bot.github import runner
 from bot.github.event import ActionsEvent, EventPullRequest, token
 from bot.project.git import Repository, git, listing
 
@@ -47,6 +48,21 @@ def fetch_branch(event: ActionsEvent, name: str) -> None:
         _fetch(event, f"+refs/heads/{name}:refs/remotes/origin/{name}")
 
 
+def fetch_large_files(event: ActionsEvent, *revisions: str) -> None:
+    """If the checkout has its Git LFS files, fetch those of `revisions` too. The comparison has no token to do so."""
+    store = Path(git(CHECKOUT.root, "rev-parse", "--git-path", "lfs/objects"))
+    if any(path.is_file() for path in store.rglob("*")):
+        try:
+            git(CHECKOUT.root, "lfs", "fetch", "origin", *revisions, **_credentials(event))
+        except UserError as error:
+            runner.annotate("warning", f"Some Git LFS files stay pointers. {error}")
+
+
+def folder() -> str:
+    """The working directory's path from the repository's root, which is empty at the root."""
+    return (CHECKOUT.ask("rev-parse", "--show-prefix") or "").removesuffix("/")
+
+
 def changed_files(base: str, head: str) -> list[str]:
     """Paths from the repository's root. A file that moved is listed under both of its names."""
     return listing(CHECKOUT.root, "diff", "--name-only", "--no-renames", "--no-relative", base, head)
@@ -70,7 +86,12 @@ def _merge_base(event: ActionsEvent, pull: EventPullRequest) -> str:
 
 
 def _fetch(event: ActionsEvent, *refs: str, if_shallow: str = "--depth=1") -> None:
-    """Fetch from origin. The token is passed in the environment, to keep it out of files and command lines."""
+    options = ["--quiet", "--no-tags", "--no-recurse-submodules", *[if_shallow] * CHECKOUT.is_shallow()]
+    git(CHECKOUT.root, "fetch", *options, "origin", *refs, **_credentials(event))
+
+
+def _credentials(event: ActionsEvent) -> dict[str, str]:
+    """The environment variables that give git the token. That keeps it out of files and command lines."""
     variables = {}
     if token():
         header = "AUTHORIZATION: basic " + base64.b64encode(f"x-access-token:{token()}".encode()).decode()
@@ -81,5 +102,4 @@ def _fetch(event: ActionsEvent, *refs: str, if_shallow: str = "--depth=1") -> No
             variables[f"GIT_CONFIG_KEY_{index}"] = f"http.{event.server_url}/.extraheader"
             variables[f"GIT_CONFIG_VALUE_{index}"] = value
         variables["GIT_CONFIG_COUNT"] = str(first + 2)
-    depth = [if_shallow] if CHECKOUT.is_shallow() else []
-    git(CHECKOUT.root, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *depth, "origin", *refs, **variables)
+    return variables

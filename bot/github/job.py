@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 
@@ -18,11 +18,16 @@ from bot.github.check import PAGE_FILE, REPORT_FILE, SKIPPED_FILE, StatusCheck, 
 from bot.github.event import current_event
 from bot.github.paths import Paths
 from bot.model.report_file import encode_report, read_report
-from bot.model.settings import DATA_BRANCH
+from bot.model.settings import DATA_BRANCH, read_settings
+from bot.model.sides import Sides
 from bot.project import build_cache
+from bot.project.git import Repository
+from bot.project.prepare import prepare_both
+from bot.project.snapshot import check_out
 from bot.project.untrusted import untrusted_environment
 from bot.render.findings import report_json
 from bot.render.page import page
+from bot.runner.cleanup import Scratch
 from bot.suite import shards
 
 # If a comparison fails, its report quotes at most this many of the log's last lines: enough for a traceback.
@@ -46,6 +51,7 @@ def select(name: str, folder: Path, label: str, paths: Sequence[str], shard: str
             return
         # Fetch the stored baselines, so that the report can show the history of each case that got slower or faster.
         commits.fetch_branch(event, DATA_BRANCH)
+        commits.fetch_large_files(event, base, head)
         runner.set_outputs(base=base, head=head)
     except UserError as error:
         runner.log(str(error))
@@ -64,11 +70,8 @@ def measure(folder: Path, arguments: Sequence[str], extra_arguments: str) -> Non
     report, html = folder / REPORT_FILE, folder / PAGE_FILE
     # -P keeps the working directory, which holds the pull request's code, off the import path.
     command = [sys.executable, "-P", "-m", "bot", "compare", "--html", str(html), *arguments, "--json", str(report)]
-    builds = build_cache.state()
-    with runner.commands_ignored():
+    with _announcing_new_builds(), runner.commands_ignored():
         status, ending = _run_untrusted(command)
-    if build_cache.state() != builds:
-        runner.set_outputs(builds=build_cache.state())
     if report.exists():
         # Ignore an unreadable report here. The later step that posts the report shows the error.
         with contextlib.suppress(UserError):
@@ -77,6 +80,24 @@ def measure(folder: Path, arguments: Sequence[str], extra_arguments: str) -> Non
         message = re.search(f"^{ERROR_PREFIX}(.*)", ending, re.MULTILINE | re.DOTALL)
         reason = message[1] if message else f"The comparison ended with status {status}.\n{ending}"
         _write_failure(folder, reason.strip(), head)
+
+
+def build(python: str | None) -> None:
+    """Prepare HEAD exactly as a comparison prepares its sides, which leaves its build in the cache."""
+    repository = Repository.find(Path.cwd())
+    head, install = repository.revision("HEAD"), read_settings(repository.root / repository.project).install
+    with _announcing_new_builds(), Scratch() as scratch:
+        snapshots = Sides.of(lambda side: check_out(repository, head, scratch.folder / side.value, python))
+        prepare_both(repository, snapshots, Sides(install, install), [], lambda _: runner.log("Building the project."))
+
+
+@contextlib.contextmanager
+def _announcing_new_builds() -> Iterator[None]:
+    """Set the output `builds` if the block adds to the build cache. The Action then saves the cache under that key."""
+    before = build_cache.state()
+    yield
+    if (after := build_cache.state()) != before:
+        runner.set_outputs(builds=after)
 
 
 def _run_untrusted(command: list[str]) -> tuple[int, str]:

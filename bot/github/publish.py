@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.errors import UserError
-from bot.github import runner
+from bot.github import commits, runner
 from bot.github.acceptance import with_acceptances
 from bot.github.api import Api, CommitStatus, ForbiddenError
 from bot.github.check import MEASURING, NOT_MEASURED, CommitReport, StatusCheck, queued_pull
@@ -53,7 +53,8 @@ def set_pending(name: str) -> None:
 def conclude(name: str, file: Path) -> Status:
     """Write the job summary, and return the status that the report would have if every regression were accepted."""
     event, report = current_event(), read_report(file)
-    _summarize(CommentStyle(event), CommentContext(name, pull_request=event.pull_number is not None), report)
+    context = CommentContext(name, pull_request=event.pull_number is not None, folder=commits.folder())
+    _summarize(CommentStyle(event), context, report)
     if gate.status(report) is not Status.PASSED:
         runner.annotate("error", headline(report))
     accepted = tuple(replace(case, accepted=Acceptance("", math.inf)) for case in report.cases)
@@ -95,7 +96,7 @@ class _Publisher:
     def __init__(self, event: ActionsEvent, check: StatusCheck, target: CommitReport) -> None:
         self._event, self._check, self._target = event, check, target
         self._style = CommentStyle(event)
-        self._context = CommentContext(check.name, target.link, pull_request=target.number is not None)
+        self._context = CommentContext(check.name, target.link, target.number is not None, commits.folder())
         # Clear any acceptances in the report, because the measured code could have forged them.
         self.report = target.report and with_acceptances(target.report, (), lambda _: False)
         if self.report and (shard := self.report.shard) and shard.count > 1:

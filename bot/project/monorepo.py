@@ -14,9 +14,14 @@ def nearest_project(folder: Path, root: Path) -> Path:
 
     A repository that has set the bot up at its root stays one project, unless the nearer one has its own set-up.
     """
-    above = (candidate for candidate in (folder, *folder.parents) if candidate.is_relative_to(root))
-    nearest = next(filter(_is_project, above), root)
+    nearest = nearest_package(folder, root)
     return root if nearest != root and _uses_the_bot(root) and not _uses_the_bot(nearest) else nearest
+
+
+def nearest_package(folder: Path, root: Path) -> Path:
+    """Like `nearest_project`, but whether or not the bot is set up anywhere."""
+    above = (candidate for candidate in (folder, *folder.parents) if candidate.is_relative_to(root))
+    return next(filter(_is_project, above), root)
 
 
 def projects_in(root: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:

@@ -40,6 +40,7 @@ class CommentContext(Struct, frozen=True):
     # True on a pull request.
     # The comment then suggests a `/bot accept` reply, and adds a `git fetch` to the command that reproduces the result.
     pull_request: bool = False
+    folder: str = ""  # The project's folder, if it is not the repository's root. The command to reproduce runs there.
 
 
 def comment(
@@ -51,11 +52,12 @@ def comment(
     # On a pull request, head is a merge commit made by GitHub.
     # The reader's clone lacks it, so it must be fetched first.
     fetch = f"git fetch origin {escape.shell_word(report.head.commit)} && " if context.pull_request else ""
+    enter = f"cd {escape.shell_word(context.folder)} && " if context.folder else ""
     extras = {
         "icon": Markup(_ICONS[full.tone]),
         "name": context.name,
         "link": Markup(quote(context.link, safe=":/?#=&%")),
-        "reproduce": full.reproduce and _unless_too_long(fetch + full.reproduce),
+        "reproduce": full.reproduce and _unless_too_long(fetch + enter + full.reproduce),
         "accept": _unless_too_long(_accept(report)) if context.pull_request else "",
     }
     layout = _load(template)

@@ -1,9 +1,6 @@
 """What `bot init` writes into a project. Nothing that is there already is replaced."""
 
 import os
-import re
-import shlex
-import sys
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,19 +9,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from msgspec import Struct, structs
 
 from bot.errors import UserError
-from bot.model.settings import read_toml
-from bot.project.declared import Declared, read_text
-from bot.project.git import Repository
+from bot.model.settings import read_settings, read_toml
+from bot.project.build_recipe import default_recipe
+from bot.project.declared import read_text
+from bot.project.git import Repository, listing
+from bot.project.prepare import NO_BUILD
+from bot.scaffold.install import Install
 from bot.scaffold.survey import Survey
-
-# Each workflow is made from templates/<name>.j2.
-CHECK_WORKFLOWS, BASELINE_WORKFLOW = ("opbench.yml", "opbench-publish.yml"), "opbench-baseline.yml"
-_FOR_TESTS = ("test", "tests", "testing", "dev")  # Usual names of the extra or group that tests need, smallest first.
 
 # Third-party actions are pinned by commit, since a tag can be moved.
 _PINNED_ACTIONS = {
     "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
-    "setup_python": "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0",
+    "setup_uv": "astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1",
+    "setup_micromamba": "mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0",
+    "setup_pixi": "prefix-dev/setup-pixi@5185adfbffb4bd703da3010310260805d89ebb11 # v0.9.6",
     "upload_artifact": "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0",
     "download_artifact": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
 }
@@ -46,6 +44,8 @@ class Choices(Struct, frozen=True):
     """The options of `bot init`."""
 
     action: str
+    name: str  # The check's name, if the repository has several.
+    status: str  # The name of its commit status.
     label: str | None = None
     paths: Sequence[str] = ()
     shards: int = 1
@@ -56,11 +56,6 @@ class Addition(Struct, frozen=True):
 
     path: str
     text: str | None
-
-
-def plan(root: Path, choices: Choices, found: Survey) -> list[Addition]:
-    """Everything to write, worked out before any writing so that an error leaves the project unchanged."""
-    return [*_workflows(root, choices, found), _settings(root, found)]
 
 
 def write(root: Path, addition: Addition) -> None:
@@ -75,18 +70,41 @@ def _render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(f"{template}.j2").render(values)
 
 
-def _workflows(root: Path, choices: Choices, found: Survey) -> Iterator[Addition]:
+def workflows(repository: Repository, choices: Choices, found: Survey, install: Install) -> Iterator[Addition]:
+    root, folder = repository.root, "/".join(repository.project.parts)
+    # After a dash, a check named "publish" would clash with the unnamed check's opbench-publish.yml.
+    suffix = f".{choices.name}" if choices.name else ""
     values = {
         **structs.asdict(choices),
+        "suffix": suffix,
+        "folder": folder,
+        "baselines": repository.in_project("baselines"),
         "branch": _default_branch(root),
-        "python": _python_version(root),
-        "requirements": _requirements(root, bool(found.tests)),
+        "install": install,
+        "condition": "",
         "submodules": (root / ".gitmodules").exists(),
+        "lfs": bool(listing(root, "ls-files", "--", ":(attr:filter=lfs)")),
     }
-    # Only a suite has baselines. Cases from unit tests differ from change to change.
-    for name in (*CHECK_WORKFLOWS, BASELINE_WORKFLOW) if found.suites else CHECK_WORKFLOWS:
-        path = f".github/workflows/{name}"
-        yield Addition(path, None if os.path.lexists(root / path) else _render(name, **_PINNED_ACTIONS, **values))
+    wanted = {
+        "opbench": True,
+        "opbench-publish": True,
+        "opbench-baseline": bool(
+            found.suites
+        ),  # Cases from unit tests differ from change to change, so have no history.
+        "opbench-build": _needs_build(root / repository.project),
+    }
+    for name in filter(wanted.get, wanted):
+        path = f".github/workflows/{name}{suffix}.yml"
+        if not os.path.lexists(root / path):
+            yield Addition(path, _render(f"{name}.yml", **_PINNED_ACTIONS, **values))
+        elif folder in read_text(root / path):
+            yield Addition(path, None)
+        else:
+            raise UserError(f"{path} belongs to another folder's check. Give this one its own name with --name.")
+
+
+def _needs_build(project: Path) -> bool:
+    return (read_settings(project).install or default_recipe(project) or NO_BUILD) != NO_BUILD
 
 
 def _default_branch(root: Path) -> str:
@@ -95,30 +113,11 @@ def _default_branch(root: Path) -> str:
     return repository.remote_default_branch() or next(usual, repository.ask("branch", "--show-current") or "main")
 
 
-def _python_version(root: Path) -> str:
-    pinned = re.match(r"\s*(3\.\d+)", read_text(root / ".python-version"))
-    return pinned[1] if pinned else f"3.{sys.version_info.minor}"
-
-
-def _requirements(root: Path, has_tests: bool) -> str:
-    """The arguments for `pip install`."""
-    declared, wanted = Declared(root), _FOR_TESTS if has_tests else ()
-    extra = next((f"[{name}]" for name in wanted if declared.get(f"project.optional-dependencies.{name}")), "")
-    groups = [f"--group {name}" for name in wanted if declared.get(f"dependency-groups.{name}")]
-    for_tests = (pattern.format(name) for name in wanted for pattern in ("requirements-{}.txt", "requirements/{}.txt"))
-    files = [["requirements.txt"], list(for_tests)]
-    listed = [
-        f"-r {found}" for names in files if (found := next((name for name in names if (root / name).is_file()), ""))
-    ]
-    installable = declared.get("project") or declared.get("build-system") or declared.setup_py
-    project = [f"-e {shlex.quote('.' + extra)}"] * bool(installable)
-    return " ".join(["torch", *["pytest"] * has_tests, *listed, *groups[:1], *project])
-
-
-def _settings(root: Path, found: Survey) -> Addition:
-    path = root / "pyproject.toml"
+def settings(repository: Repository, found: Survey) -> Addition:
+    name = repository.in_project("pyproject.toml")
+    path = repository.root / name
     if "bot" in read_toml(path).get("tool", {}):
-        return Addition(path.name, None)
+        return Addition(name, None)
     present = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
     gap = "" if not present else "\n" if present.endswith("\n") else "\n\n"
     text = (gap + _render("settings.toml", suites=() if found.is_configured else found.suites)).replace(
@@ -127,5 +126,5 @@ def _settings(root: Path, found: Survey) -> Addition:
     try:
         tomllib.loads(present + text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"Cannot add [tool.bot] to pyproject.toml: {error}. Add it by hand, and run again.") from error
-    return Addition(path.name, text)
+        raise UserError(f"Cannot add [tool.bot] to {name}: {error}. Add it by hand, and run again.") from error
+    return Addition(name, text)

@@ -1,0 +1,35 @@
+"""Chooses the version of Python that the workflows install for the project."""
+
+import re
+import sys
+from pathlib import Path
+
+from bot.errors import UserError
+from bot.project.declared import Declared, read_text
+
+_MINOR_VERSIONS = range(10, 15)  # Those that both torch and the bot's workers run on.
+
+
+def python_version(declared: Declared, lock: Path | None) -> str:
+    """The version in .python-version, or else the nearest to the bot's own that the project and its lock file allow."""
+    from poetry.core.constraints.version import parse_constraint  # Slow to import. It also reads the standard syntax.
+
+    if pinned := re.match(r"\s*(3\.\d+)", read_text(declared.root / ".python-version")):
+        return pinned[1]
+    wanted = (
+        declared.get("project.requires-python")
+        or declared.get("tool.poetry.dependencies.python")
+        or declared.setup_cfg("options", "python_requires")
+        or declared.setup_argument("python_requires")
+    )
+    try:
+        allowed = parse_constraint(str(wanted or "*"))
+    except ValueError as error:
+        raise UserError(f"Cannot read the project's required Python version, {wanted!r}.") from error
+    with_wheel = set(map(int, re.findall(r"\btorch-\d[^-\s]*-(?:\d+-)?cp3(\d+)-", read_text(lock) if lock else "")))
+
+    def rank(minor: int) -> tuple[bool, bool, int]:
+        is_allowed = allowed.allows_any(parse_constraint(f"3.{minor}.*"))
+        return not is_allowed, minor not in with_wheel, abs(minor - sys.version_info.minor)
+
+    return f"3.{min(_MINOR_VERSIONS, key=rank)}"
