@@ -1,6 +1,7 @@
 """What `bot init` writes into a project. Nothing that is there already is replaced."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -97,10 +98,15 @@ def workflows(repository: Repository, choices: Choices, found: Survey, install: 
         path = f".github/workflows/{name}{suffix}.yml"
         if not os.path.lexists(root / path):
             yield Addition(path, _render(f"{name}.yml", **_PINNED_ACTIONS, **values))
-        elif folder in read_text(root / path):
+        elif _unquoted(_render("folder.yml", **values)) in _unquoted(read_text(root / path)):
             yield Addition(path, None)
         else:
             raise UserError(f"{path} belongs to another folder's check. Give this one its own name with --name.")
+
+
+def _unquoted(yaml: str) -> str:
+    """The text without its quotes and indents, which a formatter may have changed."""
+    return re.sub("[\"' ]", "", yaml)
 
 
 def _needs_build(project: Path) -> bool:

@@ -1,26 +1,25 @@
 """act and Gitea, for a process that has only loopback."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import time
 from contextlib import contextmanager, suppress
-from importlib import metadata
 from pathlib import Path
 
 import requests
 
-from tests.github.github_description import PROJECT, TOOLS, pins
+from tests.github.github_description import PROJECT, TOOLS
 from tests.github.github_fixtures import write
 
 ACTION = "example/opbench-bot@" + "1" * 40
 GITEA = "http://127.0.0.1:3917"
 
-_SETUP_PYTHON = f"""
-inputs: {{python-version: {{}}, update-environment: {{}}}}
-outputs: {{python-path: {{value: {json.dumps(sys.executable)}}}}}
+_SETUP_UV = f"""
+outputs: {{uv-path: {{value: "{TOOLS / "bin/uv"}"}}}}
 runs: {{using: composite, steps: [{{shell: bash, run: "true"}}]}}
 """
 _UPLOAD_ARTIFACT = """
@@ -57,6 +56,7 @@ HTTP_PORT = 3917
 ROOT_URL = {url}/
 OFFLINE_MODE = true
 DISABLE_SSH = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
@@ -79,25 +79,26 @@ class Act:
         self.artifacts.mkdir(parents=True)
         for name in ("bot", "bench_suite"):
             shutil.copytree(PROJECT / name, folder / "action" / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("action.yml", "pyproject.toml", "README.md", "LICENSE"):
+        for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(PROJECT / name, folder / "action")
-        # With no index, the only versions to be had are those in this interpreter.
-        here = (pin.name for pin in pins() if any(metadata.distributions(name=pin.name)))
-        write(folder, {"action/constraints.txt": "".join(f"{name}=={metadata.version(name)}\n" for name in here)})
-        # The project's dependencies are in this interpreter already, so the workflow's own `pip` does nothing.
-        stubs = {"setup-python/action.yml": _SETUP_PYTHON, "upload-artifact/action.yml": _UPLOAD_ARTIFACT}
+        # There is no network, so the Action gets this interpreter, whose packages take the place of the pinned ones.
+        action = re.sub(r"(?m)(?<= PYTHON: ).*", json.dumps(sys.executable), (PROJECT / "action.yml").read_text())
+        write(folder, {"action/action.yml": action, "action/constraints.txt": ""})
+        stubs = {"setup-uv/action.yml": _SETUP_UV, "upload-artifact/action.yml": _UPLOAD_ARTIFACT}
         stubs |= {"download-artifact/action.yml": _DOWNLOAD_ARTIFACT}
         stubs |= {f"cache/{step}/action.yml": _CACHE for step in ("restore", "save")}
-        write(folder, stubs | {"bin/pip": "#!/bin/sh\n"})
-        (folder / "bin/pip").chmod(0o755)
+        # The project's dependencies are in this interpreter too, so the workflow's own `uv` does nothing.
+        write(folder, stubs | {"bin/uv": "#!/bin/sh\n"})
+        (folder / "bin/uv").chmod(0o755)
+        (folder / "bin/git-lfs").symlink_to(TOOLS / "bin/git-lfs")
 
     def _local_actions(self):
         yield f"--local-repository={ACTION}={self.folder / 'action'}"
         for word in (PROJECT / "action.yml").read_text().split():
-            if word.startswith("actions/"):
+            if word.startswith(("actions/", "astral-sh/")):
                 path, _, commit = word.partition("@")
-                name = path.split("/")[1]
-                yield f"--local-repository=actions/{name}@{commit}={self.folder / name}"
+                owner, name = path.split("/")[:2]
+                yield f"--local-repository={owner}/{name}@{commit}={self.folder / name}"
 
     def run(self, clone, event, payload, status=0):
         (self.folder / "event.json").write_text(json.dumps(payload))
@@ -106,9 +107,9 @@ class Act:
             "GITHUB_SERVER_URL": self.server_url,
             "GITHUB_API_URL": self.api_url,
             "ARTIFACTS": self.artifacts,
-            # pip really builds and installs the bot, and finds what that needs here instead of in an index.
+            # uv really builds and installs the bot, and finds what that needs here instead of in an index.
             "PYTHONPATH": sysconfig.get_path("purelib"),
-            "PIP_NO_INDEX": 1,
+            "UV_OFFLINE": 1,
         }
         command = [
             *(TOOLS / "bin/act", event, "--eventpath", self.folder / "event.json"),

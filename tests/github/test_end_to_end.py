@@ -15,8 +15,8 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", LOOPBACK_UP, "sh"
 
 @pytest.fixture(scope="module", autouse=True)
 def _needs_act_and_a_namespace():
-    if not all((TOOLS / "bin" / program).exists() for program in ("act", "gitea")):
-        pytest.skip(f"the Action was not run end to end: act and Gitea are missing; {INSTALL}")
+    if not all((TOOLS / "bin" / program).exists() for program in ("act", "gitea", "git-lfs", "uv")):
+        pytest.skip(f"the Action was not run end to end: act, Gitea, Git LFS or uv is missing; {INSTALL}")
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], check=False).returncode:
         pytest.skip("the Action was not run end to end: this user cannot make a network namespace")
 

@@ -1,9 +1,12 @@
+import io
 import re
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from bot.cli import main
 from bot.model import gate
 from bot.model.report import Case, Status, Verdict
 from bot.model.report_file import read_report
@@ -128,6 +131,27 @@ def test_the_comparison_gets_no_token_and_cannot_command_the_runner(runner):
     assert "GITHUB_SHA" in names
     assert not names & {"GITHUB_TOKEN", "ACTIONS_RUNTIME_TOKEN", "INPUT_TOKEN", "GITHUB_ENV", "GITHUB_OUTPUT"}
     assert "status 137" in read_report(runner.folder / "report.json").problems[0]
+
+
+def test_a_pull_request_finds_the_build_that_the_default_branch_saved(runner):
+    runner.set(OPBENCH_CACHE=runner.folder / "cache")
+    builds = runner.folder / "builds.log"
+    commit(runner.workspace, {"pyproject.toml": f"[tool.bot]\ninstall = 'echo built >> {builds}'", "lib.py": "x = 1"})
+    runner.on("push")
+    assert "builds" in runner.bot("action", "build", "--python", sys.executable).outputs
+    commit(runner.workspace, {"pyproject.toml": "[tool.bot]\ninstall = 'none'", "lib.py": "x = 2"})
+    # An unusable suite ends the comparison once base is built.
+    assert "no benchmark suite" in runner.bot("compare", "HEAD~1", "HEAD", "--suite=missing").log
+    assert builds.read_text() == "built\n"
+
+
+def test_the_log_is_utf8_where_python_would_write_cp1252(runner, monkeypatch):
+    runner.set(GITHUB_ACTIONS="true")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(log := io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(sys, "argv", ["bot", "action", "select", "--label=−5%"])
+    with pytest.raises(SystemExit):
+        main()
+    assert "the label −5%" in log.getvalue().decode()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tests.github.github_description import PROJECT, pins
 
 def test_the_pins_are_all_that_pyproject_needs_to_build_and_run():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
-    version = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"][0]["with"]["python-version"]
+    version = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"][1]["env"]["PYTHON"]
     python = {"python_version": version, "python_full_version": f"{version}.0"}
     versions = {}
     for pin in pins():

@@ -11,7 +11,7 @@ import yaml
 from bot.model.settings import read_settings
 from bot.scaffold.origin import own_action
 from tests.github.github_description import INSTALL, PROJECT, TOOLS
-from tests.github.github_fixtures import Runner, commit, write
+from tests.github.github_fixtures import Runner, commit, git, write
 from tests.github.github_stand_in import StandIn
 
 PROJECT_FILES = {
@@ -59,7 +59,7 @@ def test_a_project_with_only_unit_tests_gets_their_requirements_and_no_baselines
     commit(runner.workspace, {"pyproject.toml": pyproject, "tests/test_lib.py": "def test_it(): ..."})
     assert "Found unit tests in 1 file." in runner.bot("init").log
     written = files(runner.workspace)
-    assert "torch pytest -e '.[test]'" in written[".github/workflows/opbench.yml"]
+    assert "torch pytest -r pyproject.toml --extra test" in written[".github/workflows/opbench.yml"]
     assert ".github/workflows/opbench-baseline.yml" not in written
 
 
@@ -151,6 +151,56 @@ def test_the_publishing_job_hears_of_a_start_and_queues_without_cancelling(runne
         assert ("workflow_run.head_sha" in concurrency["group"], concurrency["cancel-in-progress"]) == (True, False)
 
 
+def test_each_folder_gets_a_check_that_shares_no_name_with_another(runner, project, monkeypatch):
+    for folder in (".", "libs/vision", "publish"):
+        write(project / folder, PROJECT_FILES)
+        monkeypatch.chdir(project / folder / "src")
+        step = runner.bot("init")
+        assert "[tool.bot]" in (project / folder / "pyproject.toml").read_text()
+    assert "require the status `opbench/publish`" in step.log
+    workflows = {name: yaml.safe_load(text) for name, text in files(project / ".github/workflows").items()}
+    owners = [owner for workflow in workflows.values() for owner in (workflow, *workflow["jobs"].values())]
+    groups = [owner["concurrency"]["group"] for owner in owners if "concurrency" in owner]
+    assert (len({workflow["name"] for workflow in workflows.values()}), len(set(groups))) == (9, 6)
+
+    publishing = workflows["opbench-publish.libs-vision.yml"]
+    assert publishing[True]["workflow_run"]["workflows"] == [workflows["opbench.libs-vision.yml"]["name"]]
+    assert publishing["jobs"]["publish"]["steps"][-1]["with"] == {
+        "mode": "publish",
+        "name": "libs-vision",
+        "working-directory": "libs/vision",
+        "workflow": "opbench.libs-vision.yml",
+    }
+
+
+def test_two_folders_cannot_take_one_name(runner, project, monkeypatch):
+    for folder in ("libs/vision", "libs-vision"):
+        write(project / folder, PROJECT_FILES)
+        monkeypatch.chdir(project / folder)
+        step = runner.bot("init")
+    assert (step.status, "its own name with --name" in step.log) == (2, True)
+    assert "Wrote .github/workflows/opbench.other.yml" in runner.bot("init", "--name=other").log
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://me:secret@gitlab.example/team/lib.git", "gitlab.example"),
+        ("git@gitlab.example:team/lib.git", "gitlab.example"),
+        ("ssh://git@gitlab.example:22/team/lib.git", "gitlab.example"),
+        ("git@github.com:team/lib.git", None),
+        ("file:///srv/lib.git", None),
+    ],
+)
+def test_on_another_host_it_writes_only_the_settings_and_says_what_applies(runner, project, url, host):
+    git(project, "remote", "add", "origin", url)
+    log = runner.bot("init").log
+    assert (f"is on {host}, so" in log, "In your CI" in log, "secret" in log) == (bool(host), bool(host), False)
+    assert (project / ".github").exists() == (not host)
+    runner.bot("init", "--action=org/bot@v1")
+    assert (project / ".github/workflows/opbench.yml").exists()
+
+
 def lint(tool, folder):
     if tool == "zizmor":
         zizmor = shutil.which("zizmor", path=sysconfig.get_path("scripts"))
@@ -168,10 +218,20 @@ def test_the_action_and_our_own_workflows_pass(tool):
     lint(tool, PROJECT)
 
 
-@pytest.mark.parametrize("flags", [[], LIMITS, ["--shards=3", *LIMITS]], ids=["plain", "limited", "sharded"])
 @pytest.mark.parametrize("tool", ["actionlint", "zizmor"])
-def test_the_written_workflows_pass(runner, project, tool, flags):
+def test_the_written_workflows_pass(runner, project, monkeypatch, tool):
     shutil.copy(PROJECT / "action.yml", project)
-    # actionlint checks the inputs of a local action only.
-    runner.bot("init", *flags, *(["--action=./"] if tool == "actionlint" else []))
+    write(project, {".gitattributes": "*.md filter=lfs"})
+    variants = {
+        ".": ({}, []),
+        "uv": ({"uv.lock": "", "bench_suite/ops.py": "", "CMakeLists.txt": ""}, LIMITS),
+        "conda": ({"environment.yml": "- pytorch\n- pytorch-cuda"}, ["--shards=3", *LIMITS]),
+        "it's #pixi": ({"pixi.toml": "[workspace]"}, LIMITS),
+    }
+    for folder, (own_files, flags) in variants.items():
+        write(project / folder, {"pyproject.toml": "", **own_files})
+        monkeypatch.chdir(project / folder)
+        # actionlint checks the inputs of a local action only.
+        assert runner.bot("init", *flags, *(["--action=./"] if tool == "actionlint" else [])).status == 0
+    assert "lfs: true" in files(project)[".github/workflows/opbench-build.uv.yml"]
     lint(tool, project)
