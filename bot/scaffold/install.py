@@ -4,6 +4,7 @@
 gigabytes. So the lock file is exported, and `uv pip` installs the same versions with torch from PyTorch's CPU index.
 """
 
+import os
 import re
 import shlex
 from collections.abc import Iterable
@@ -33,6 +34,7 @@ class Install(Struct, frozen=True):
     source: str  # Where the dependencies come from, in words for the user.
     commands: tuple[str, ...] = ()  # For bash, in the project's folder.
     python: str = ""  # For uv. The other tools' own files give the version.
+    ignores_torch_source: bool = False  # For uv: overrule the index that the project names for torch.
     environment: str = ""  # For pixi.
 
 
@@ -66,7 +68,11 @@ def _uv(declared: Declared, repository: Repository) -> Install | None:
     groups = needs.needed({"dev": declared.get("tool.uv.dev-dependencies"), **declared.get("dependency-groups", {})})
     flags = [*_each("--extra", needs.extras(declared)), *_each("--group", groups)]
     export = shlex.join(["uv", "export", "--frozen", "--no-hashes", "--no-emit-local", "--no-default-groups", *flags])
-    return _with_uv(declared, "uv.lock", _project(declared), export, lock)
+    # A workspace often lists the tools for tests once, in a group at its root.
+    shared = [] if groups else needs.needed(Declared(lock.parent).get("dependency-groups", {}))
+    manifest = Path(os.path.relpath(lock.with_name("pyproject.toml"), declared.root)).as_posix()
+    arguments = [*_project(declared), *_each("--group", (f"{manifest}:{group}" for group in shared))]
+    return _with_uv(declared, "uv.lock", arguments, export, lock)
 
 
 def _poetry(declared: Declared) -> Install | None:
@@ -128,14 +134,17 @@ def _pip(declared: Declared) -> Install:
 def _with_uv(declared: Declared, source: str, arguments: list[str], export: str, lock: Path | None = None) -> Install:
     """Install `arguments`, and the requirements that the command `export` prints, if there is one."""
     commands = []
-    if "setup.py" in arguments or (declared.setup_py and re.search(r"(?m)^(import|from) torch\b", declared.setup_py)):
-        # setup.py has to be run to list the requirements, and may import torch without declaring it.
+    if re.search(r"(?m)^\s*(import|from) torch\b", declared.setup_py):
+        # uv runs setup.py to list the requirements, which would fail in an isolated environment without torch.
         tools = declared.get("build-system.requires") or ["setuptools"]
         commands += [shlex.join(["uv", "pip", "install", *dict.fromkeys(["torch", *tools])])]
-        arguments = ["--no-build-isolation-package", declared.name, *arguments] if declared.name else arguments
+        arguments = ["--no-build-isolation", *arguments]
     install = shlex.join(["uv", "pip", "install", "torch", "pytest", *arguments])
     commands += [*f"{export} |".split("\n"), f"  {_WITHOUT_CUDA} |", f"  {install} -r -"] if export else [install]
-    return Install("uv", source, tuple(commands), python_version(declared, lock))
+    # uv no longer finds a workspace's members once it is told to ignore any source.
+    in_workspace = "workspace" in str(declared.get("tool.uv")) or bool(lock and lock.parent != declared.root)
+    ignores_torch_source = bool(declared.get("tool.uv.sources.torch")) and not in_workspace
+    return Install("uv", source, tuple(commands), python_version(declared, lock), ignores_torch_source)
 
 
 def _project(declared: Declared) -> list[str]:

@@ -42,7 +42,7 @@ def install(folder, files, project="."):
         ({"setup.py": "setup(extras_require={'tests': ['scipy']})"}, ["-e '.[tests]'"]),
         (
             {"setup.py": "import torch\nsetup(name='ops', ext_modules=[])"},
-            ["uv pip install torch setuptools\n", "--no-build-isolation-package ops -r setup.py"],
+            ["uv pip install torch setuptools\n", "--no-build-isolation -r setup.py"],
         ),
         (
             {"environment-gpu.yml": "- pytorch", "environment.yml": "- pytorch=2.5", "pyproject.toml": PACKAGE},
@@ -66,7 +66,15 @@ def test_pixi_gets_the_environment_for_tests_on_the_cpu(tmp_path):
 @pytest.mark.parametrize(("member", "source"), [("my-lib", "uv.lock"), ("other", "the project's metadata")])
 def test_only_a_member_of_a_uv_workspace_uses_its_lock_file(tmp_path, member, source):
     files = {"uv.lock": f'[manifest]\nmembers = ["{member}"]', "libs/a/pyproject.toml": PACKAGE}
-    assert install(tmp_path, files, "libs/a").source == source
+    chosen = install(tmp_path, files | {"pyproject.toml": GROUPS}, "libs/a")
+    assert chosen.source == source
+    assert ("--group ../../pyproject.toml:test" in chosen.commands[-1]) == (source == "uv.lock")
+
+
+@pytest.mark.parametrize(("further", "ignored"), [("", True), ("core = {workspace = true}", False)])
+def test_the_projects_index_for_torch_is_overruled_unless_that_would_hide_its_siblings(tmp_path, further, ignored):
+    files = {"pyproject.toml": f'{PACKAGE}[tool.uv.sources]\ntorch = {{index = "cu128"}}\n{further}'}
+    assert install(tmp_path, files).ignores_torch_source == ignored
 
 
 @pytest.mark.parametrize(
