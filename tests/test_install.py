@@ -66,7 +66,7 @@ def test_mypy_knows_the_types_of_opbench(tmp_path, installed):
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     names = install("standard", tmp_path / "site")
-    assert {name.partition("/")[0] for name in names if "dist-info" not in name} == {"bot", "opbench"}
+    assert {name.partition("/")[0] for name in names if "dist-info" not in name} == {"bot", "opbench", "opbench_bot.py"}
     assert "bot/bundled/shape.py" in names
 
     # -S leaves out the editable install, so only the wheel can supply the bot.
