@@ -5,11 +5,13 @@ This file also runs as a script, in a watchdog process that waits for its stdin 
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -50,6 +52,18 @@ class Scratch:
         self._process.stdin.write(b"%d\n" % number)
 
 
+def _strays(folder: str) -> Iterator[int]:
+    """The processes that our workers started, in whatever session. Only Linux lists them.
+
+    They are known by a variable of ours that holds a path in the scratch folder, which they inherited.
+    """
+    ours = re.compile(rb"(?:^|\0)OPBENCH_\w+=" + re.escape(os.fsencode(folder)) + rb"[/\0]")
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if ours.search((process / "environ").read_bytes()):
+                yield int(process.name)
+
+
 def _wait_and_clean(folder: str) -> None:
     watched = set()
     for number in map(int, sys.stdin):
@@ -57,7 +71,7 @@ def _wait_and_clean(folder: str) -> None:
             watched.add(number)
         else:
             watched.discard(-number)
-    for pid in watched:
+    for pid in (*watched, *_strays(folder)):
         kill_group(pid)
     for _ in range(3):  # Try several times, because a dying process may still write a file into the folder.
         shutil.rmtree(folder, ignore_errors=True)

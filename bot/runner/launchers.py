@@ -58,6 +58,7 @@ QUIET = Runtime()
 
 def worker_environment(folder: Path, steady_heap: bool, free_threads: bool) -> dict[str, str]:
     environment = untrusted_environment() | {
+        "OPBENCH_SCRATCH": str(folder),  # Lets the clean-up find the processes that a case leaves behind.
         "PYTHONHASHSEED": "0",
         "PYTHONUNBUFFERED": "1",
         "PYTHONIOENCODING": "utf-8:backslashreplace",

@@ -25,6 +25,7 @@ from bot.runner.client import Client, WorkerError
 from bot.runner.clock import RunningClock
 from bot.runner.launchers import QUIET, Cores, Runtime, StartProcesses
 from bot.runner.side_parents import SharedImport, SideParents
+from bot.worker.clocks import descendants
 from bot.worker.protocol.messages import Imports, ListImports, Start, Versions
 
 Item = TypeVar("Item")
@@ -202,7 +203,8 @@ class WorkerPool:
     def _end(self, client: Client) -> None:
         with self._lock:
             self._live.discard(client)
-        kill_group(client.process.pid)
+        for pid in (client.process.pid, *descendants(client.process.pid)):  # A child may have a session of its own.
+            kill_group(pid)
         self.scratch.forget(client.process.pid)
         client.process.reap()
         with contextlib.suppress(OSError):
