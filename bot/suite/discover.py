@@ -16,7 +16,17 @@ from bot.runner.launchers import Cores
 from bot.runner.pool import WorkerPool
 from bot.suite.packages import imported_packages
 from bot.suite.selection import Selection
-from bot.worker.protocol.messages import Describe, Description, Imports, InlineCode, Load, Origin, Resolve, SuiteFile
+from bot.worker.protocol.messages import (
+    Describe,
+    Description,
+    HasMoreCases,
+    Imports,
+    InlineCode,
+    Load,
+    Origin,
+    Resolve,
+    SuiteFile,
+)
 
 MAX_CASES = 20_000  # Far more than any real suite has. A larger count points to a mistake in a grid of parameters.
 
@@ -32,9 +42,11 @@ class Catalogue:
     import_cases: list[Description] = field(default_factory=list)
     load_seconds: float = 0  # How long importing the suite and the project took.
 
-    def load(self, origin: Origin, worker: WorkerGroup) -> None:
+    def load(self, origin: Origin, worker: WorkerGroup, selection: Selection) -> None:
         worker.clients()
         start = time.monotonic()
+        if worker.ask(HasMoreCases(origin, selection.filter, max(0, MAX_CASES - len(self.cases)))):
+            raise UserError(f"The suite has more than {MAX_CASES:,} cases. Select fewer with --suite or --tag.")
         worker.ask(Load(origin))
         self.load_seconds += time.monotonic() - start
 
@@ -56,21 +68,19 @@ def discover(pool: WorkerPool, tree: Tree, selection: Selection, cores: Cores) -
     with WorkerGroup(pool, [tree], cores) as worker:
         for origin in selection.origins(tree):
             try:
-                catalogue.load(origin, worker)
+                catalogue.load(origin, worker, selection)
                 found = worker.ask(Describe(origin))
             except WorkerError as error:
                 catalogue.broken[origin] = error
                 continue
             wanted = list(filter(selection.wants, found))
             catalogue.unselected += [case for case in found if not selection.wants(case)]
-            if len(catalogue.cases) + len(wanted) > MAX_CASES:
-                raise UserError(f"The suite has more than {MAX_CASES:,} cases. Select fewer with --suite or --tag.")
             catalogue.cases += [variant for case in wanted for variant in _resolved(case, worker)]
         # With no suite, the packages that the tests import stand for the project.
         tested = [] if selection.settings.suite else [*(selection.tested_packages or ())]
         for package in tested:
             with contextlib.suppress(WorkerError):  # The import's own case will report the error.
-                catalogue.load(InlineCode("pass", imports=package), worker)
+                catalogue.load(InlineCode("pass", imports=package), worker, selection)
         catalogue.imports = worker.audit()
         packages = imported_packages(tree, (file for imports in catalogue.imports for file in imports.own))
         for package in (tested or packages) if selection.times_imports else ():

@@ -1,15 +1,16 @@
 """Selects the cases of a suite that a run measures."""
 
+import functools
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.errors import UserError, suggestion
 from bot.model.settings import Settings
 from bot.project.tree import Tree
 from bot.request import Statement
-from bot.worker.protocol.messages import Description, InlineCode, Origin, SuiteFile
+from bot.worker.protocol.messages import CaseFilter, Description, InlineCode, Origin, SuiteFile
 
 EVERY_TAG = "all"
 
@@ -31,11 +32,15 @@ class Selection:
             return [InlineCode(self.statement.code, self.statement.setup, self.settings.device or "cpu")]
         return [SuiteFile(*file) for suite in tree.suites for file in suite.files(tree.path)]
 
+    @functools.cached_property
+    def filter(self) -> CaseFilter:
+        tags = self.settings.tag
+        return CaseFilter(None if self.statement or EVERY_TAG in tags else frozenset(tags), self.settings.device)
+
     def wants(self, case: Description) -> bool:
         """Whether to set up a case. A case that is requested by its full name needs no matching tag."""
-        tags = self.settings.tag
-        tagged = self.statement or EVERY_TAG in tags or not set(tags).isdisjoint(case.tags)
-        return bool(tagged or case.name in self.patterns) and self.settings.device in (None, case.device)
+        wanted = replace(self.filter, tags=None) if case.name in self.patterns else self.filter
+        return wanted.accepts(case.tags, case.device)
 
     def names(self, known: Collection[str]) -> set[str]:
         """Like `matching`, but every pattern must select something."""

@@ -70,6 +70,8 @@ class Server:
             case messages.Load():
                 self._loader.load(request.origin)
                 self._reply(request, None)
+            case messages.HasMoreCases():
+                self._reply(request, self._loader.has_more_cases(request))
             case messages.BecomeParent():
                 self._become_parent(request)
             case messages.Describe():

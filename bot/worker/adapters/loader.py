@@ -1,6 +1,7 @@
 """Loads each suite file once, finds cases in it, and runs each case in isolation from the others."""
 
 import contextlib
+import itertools
 import sys
 import time
 from collections import Counter
@@ -11,7 +12,7 @@ from pathlib import Path
 from .. import real_time
 from ..isolation import collector, compiler, heap, state, threads, variables
 from ..isolation.imports import Isolation
-from ..protocol.messages import Address, Description, Origin, SuiteFile
+from ..protocol.messages import Address, Description, HasMoreCases, Origin, SuiteFile
 from . import asv_file, pytest_file, python_file, recorded_call, statement
 from .entry import Adapter, Collection, Entry, Subject, Use, is_plain
 
@@ -52,6 +53,7 @@ class _Loaded:
 class Loader:
     def __init__(self, isolation: Isolation) -> None:
         self._isolation = isolation
+        self._imported: dict[Origin, tuple[Collection, state.State]] = {}
         self._loaded: dict[Origin, _Loaded] = {}
         self._current: Collection | None = None
         self._load_seconds = 0.0
@@ -59,6 +61,19 @@ class Loader:
 
     def load(self, origin: Origin) -> _Loaded:
         if origin not in self._loaded:
+            self._loaded[origin] = _Loaded(origin, *self._import(origin))
+            collector.freeze()
+            heap.trim()
+        return self._loaded[origin]
+
+    def has_more_cases(self, request: HasMoreCases) -> bool:
+        collection, _ = self._import(request.origin)
+        wanted = (entry for entry in collection.entries if request.wanted.accepts(entry.tags, entry.device))
+        return next(itertools.islice(wanted, request.limit, None), None) is not None
+
+    def _import(self, origin: Origin) -> tuple[Collection, state.State]:
+        """Return the origin's entries, and the global settings that importing it changed."""
+        if origin not in self._imported:
             self._switch_to(None)
             start = time.process_time_ns()
             # A suite may put random values in its cases' names. A fixed seed gives every process the same names.
@@ -73,11 +88,9 @@ class Loader:
             finally:
                 sys.dont_write_bytecode = self._isolation.config.in_place
                 state.restore(self._isolation.project_state)
-            self._loaded[origin] = _Loaded(origin, collection, switches)
+            self._imported[origin] = collection, switches
             self._load_seconds += (time.process_time_ns() - start) / 1e9
-            collector.freeze()
-            heap.trim()
-        return self._loaded[origin]
+        return self._imported[origin]
 
     def describe(self, origin: Origin) -> list[Description]:
         return [entry.describe(address) for address, entry in self.load(origin).entries.items()]

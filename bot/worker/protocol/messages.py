@@ -1,5 +1,6 @@
 """The requests that a worker serves, and their replies. Times are in nanoseconds and sizes in bytes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -155,6 +156,24 @@ class Load(Request[None]):
     """Import a suite's file, unless that is done already."""
 
     origin: Origin
+
+
+@dataclass(frozen=True)
+class CaseFilter:
+    tags: frozenset[str] | None  # A case needs one of these. None accepts any case, as it does for `device`.
+    device: str | None
+
+    def accepts(self, tags: Iterable[str], device: str) -> bool:
+        return (self.tags is None or not self.tags.isdisjoint(tags)) and self.device in (None, device)
+
+
+@dataclass(frozen=True)
+class HasMoreCases(Request[bool]):
+    """Import a suite's file, and say whether it has more than `limit` such cases. Describing them costs far more."""
+
+    origin: Origin
+    wanted: CaseFilter
+    limit: int
 
 
 @dataclass(frozen=True)
