@@ -5,7 +5,8 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product, zip_longest
+from itertools import groupby, product, zip_longest
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,6 @@ _COMMON: dict[str, Callable[[Report], object]] = {
     "the error rates": lambda report: (report.method.false_alarm_rate, report.method.false_pass_rate),
     "base's torch": lambda report: report.base.environment.torch,
     "head's torch": lambda report: report.head.environment.torch,
-    "the changed code": lambda report: len(report.changed_code),
     "the allocator": lambda report: report.head.environment.allocator,
     "the cases or the files, by digest": lambda report: report.shard and report.shard.suite,
 }
@@ -74,10 +74,20 @@ def merge(reports: Sequence[tuple[str, Report]]) -> Report:
 
 
 def _changed_code(parts: Sequence[Report]) -> Iterator[ChangedCode]:
-    """Every shard lists the same changes in the same order. A change is measured if any shard measured it."""
-    for versions in zip(*(part.changed_code for part in parts), strict=True):
-        best = max(versions, key=lambda code: (code.measured, bool(code.cases)))
-        yield replace(best, cases=tuple(name for code in versions for name in code.cases))
+    """A change is measured if any shard measured it.
+
+    Shards list a file's changes in the same order. In a monorepo, each lists only the siblings' files that it imported.
+    """
+    by_file: dict[str, list[list[ChangedCode]]] = defaultdict(list)
+    for part in parts:
+        for file, changes in groupby(sorted(part.changed_code, key=attrgetter("file")), attrgetter("file")):
+            by_file[file].append(list(changes))
+    for file, lists in sorted(by_file.items()):
+        if len(set(map(len, lists))) > 1:
+            raise UserError(f"The reports are not shards of one run. They differ in the changed code of {file}.")
+        for versions in zip(*lists, strict=True):
+            best = max(versions, key=lambda code: (code.measured, bool(code.cases)))
+            yield replace(best, cases=tuple(name for code in versions for name in code.cases))
 
 
 def _notices(parts: Sequence[Report]) -> Iterator[Notice]:

@@ -7,7 +7,7 @@ from bot.compare import compare
 from bot.errors import UserError
 from bot.model import gate
 from bot.model.notices import Topic, note, problem
-from bot.model.report import FORMAT, Case, Environment, Method, Report, Revision, Shard, Status, Verdict
+from bot.model.report import FORMAT, Case, ChangedCode, Environment, Method, Report, Revision, Shard, Status, Verdict
 from bot.model.report_file import read_report
 from bot.project.git import Repository
 from bot.request import Request
@@ -99,6 +99,18 @@ def test_what_every_shard_reports_is_told_once():
         ]
     )
     assert (merged.cases, merged.notes, merged.problems) == ((broken,), ("A note.",), ("A problem.",))
+
+
+def test_shards_may_have_imported_different_siblings():
+    def listing(index, *files):
+        codes = tuple(ChangedCode("f", file, 1, index == 2, (f"case{index}",) * (index == 2)) for file in files)
+        return part(index, changed_code=codes)
+
+    merged = merge([listing(1, "audio.py", "own.py"), listing(2, "core.py", "other.py", "own.py")])
+    found = {code.file: code.measured for code in merged.changed_code}
+    assert found == {"audio.py": False, "core.py": True, "other.py": True, "own.py": True}
+    with pytest.raises(UserError, match=r"differ in the changed code of own\.py"):
+        merge([listing(1, "own.py"), listing(2, "own.py", "own.py")])
 
 
 def test_one_shard_that_calls_the_project_is_enough():
