@@ -12,6 +12,8 @@ from tests import forked_bot
 
 ROOT = Path(__file__).parents[1]
 CLOCK = ROOT / "tests" / "clock"
+# `make versions` names the interpreter that the workers of a comparison run in.
+WORKER_PYTHON = ["--python", os.environ["WORKER_PYTHON"]] if "WORKER_PYTHON" in os.environ else []
 
 # Takes a known time: on the simulated clock if the worker has one, and otherwise by keeping the core busy.
 SPIN = """
@@ -116,6 +118,6 @@ class Project:
         """The threshold is wide by default, so that an unchanged case settles at once on a busy machine."""
         report = self.path.parent / "report.json"
         report.unlink(missing_ok=True)
-        run = self.bot("compare", "--threshold", "25%", *arguments, "--json", report, env=env)
+        run = self.bot("compare", "--threshold", "25%", *WORKER_PYTHON, *arguments, "--json", report, env=env)
         run.report = json.loads(report.read_text()) if report.exists() else None
         return run

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from ..isolation.imports import Isolation
 from ..protocol.messages import Origin, SuiteFile
-from . import opbench, operator_benchmark, siblings
+from . import opbench, operator_benchmark, siblings, spawned_child
 from .entry import REGISTRY, Collection, Entry
 
 # Maps a suite's folder to the package name that we made up for it. Only suites outside the project's packages need one.
@@ -42,6 +42,7 @@ def import_file(root: Path, path: Path, isolation: Isolation, run_root: bool = F
 def publish_apis() -> None:
     """Make the authoring modules importable by their short names, ahead of any installed ones."""
     sys.modules.update(_APIS)
+    spawned_child.prepare_children(_packages.values(), _APIS)
 
 
 def _package(root: Path, isolation: Isolation, run_root: bool) -> str:
