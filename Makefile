@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint gpu versions
 
 demo: .venv/ready
 	$(BIN)/bot demo
@@ -16,6 +16,22 @@ test: .venv/ready
 gpu:
 	$(PYTHON) -m pytest tests/run/test_gpu.py
 	$(PYTHON) benchmarks/gpu.py
+
+# Real workers on the oldest versions that work, and on the newest Python that has a build of torch. Needs micromamba.
+oldest := python=3.10 pytorch=2.3.0=cpu_generic* pytest=7.0 git=2.31 numpy=1
+newest := python=3.14 pytorch=*=cpu_generic* pytest git numpy
+WORKER_TESTS := tests/versions/check_workers.py tests/suite/test_spawned_children.py tests/suite/test_asv_suites.py \
+	tests/project/test_submodules.py tests/project/test_tree_files.py
+
+versions: versions-oldest versions-newest
+
+versions-%: .venv/ready .versions/%/ready
+	PATH="$(CURDIR)/.versions/$*/bin:$$PATH" WORKER_PYTHON="$(CURDIR)/.versions/$*" $(BIN)/pytest $(WORKER_TESTS)
+
+.PRECIOUS: .versions/%/ready
+.versions/%/ready: Makefile
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $($*:%='%')
+	touch $@
 
 lint: .venv/ready
 	$(BIN)/ruff check

@@ -8,6 +8,7 @@ from pathlib import Path
 from bot.errors import UserError, suggestion
 from bot.model.report import Revision
 from bot.project.monorepo import nearest_project
+from bot.worker.versions import too_old
 
 WORKING_TREE = "working tree"
 
@@ -53,6 +54,8 @@ class Repository:
 
     @classmethod
     def find(cls, folder: Path) -> "Repository":
+        if complaint := too_old("git", git(folder, "version").removeprefix("git version ")):
+            raise UserError(f"{complaint}.")
         root = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
         return cls(root, nearest_project(folder.resolve(), root).relative_to(root))
 

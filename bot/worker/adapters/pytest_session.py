@@ -14,6 +14,10 @@ from _pytest.config import _prepareconfig
 from _pytest.runner import runtestprotocol
 
 from ..isolation import state
+from ..versions import too_old
+
+if complaint := too_old("pytest", pytest.__version__):  # The annotations below already need a newer one.
+    raise ImportError(complaint)
 
 _ARGUMENTS = (
     *("-p", "no:randomly"),  # pytest-randomly would seed the two sides differently.
