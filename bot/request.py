@@ -64,15 +64,11 @@ class Request:
     def applied_to(self, settings: Settings) -> Settings:
         """Make the project's paths relative to the repository's root, and apply the overrides."""
 
-        def from_root(paths: tuple[str, ...]) -> tuple[str, ...]:
-            is_word = (BUNDLED, NO_TESTS).__contains__
-            return tuple(
-                path if is_word(path) or path[0] == "~" else self.repository.in_project(path) for path in paths
-            )
+        def from_root(paths: tuple[str, ...], word: str) -> tuple[str, ...]:
+            return tuple(path if path == word or path[0] == "~" else self.repository.in_project(path) for path in paths)
 
-        return override(
-            settings, {"suite": from_root(settings.suite), "tests": from_root(settings.tests), **self.overrides}
-        )
+        paths = {"suite": from_root(settings.suite, BUNDLED), "tests": from_root(settings.tests, NO_TESTS)}
+        return override(settings, {**paths, **self.overrides})
 
     def arguments(self) -> Iterator[str]:
         """The command-line flags that reproduce this request, without the revisions and -k."""

@@ -88,7 +88,10 @@ def _at_repository_root(request: Request) -> Request:
 
     request = dataclasses.replace(request, repository=Repository.find(Path.cwd()))
     places = {
-        name: [path if path == NO_TESTS else from_root(path, Path.cwd(), request.repository) for path in paths]
+        name: [
+            path if (name, path) == ("tests", NO_TESTS) else from_root(path, Path.cwd(), request.repository)
+            for path in paths
+        ]
         for name in ("suite", "tests")
         if (paths := request.flags.get(name))
     }
