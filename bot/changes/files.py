@@ -17,6 +17,7 @@ from bot.model.report import ChangeKind
 from bot.model.sides import Side, Sides
 from bot.project.declared_requirements import MAY_HOLD_REQUIREMENTS
 from bot.project.layout import is_native, is_project_code
+from bot.project.monorepo import from_project
 from bot.project.snapshot import Snapshot, changed_files, files_in
 from bot.project.tree import Tree
 from bot.worker.protocol.reach import import_mark, read_mark
@@ -32,7 +33,7 @@ _NOT_RUN_BY_CASES = re.compile(r"(docs?|\.github|scripts)/.*|setup\.py")
 class ChangedFiles:
     def __init__(self, snapshots: Sides[Snapshot]) -> None:
         self.names, self._roots = changed_files(*snapshots), snapshots.map(lambda snapshot: snapshot.path)
-        self._project = snapshots.head.project
+        self._project, self._inner = snapshots.head.project, snapshots.head.in_its_project
         python = {file: modules for file in self.names if (modules := self._parse(file))}
         removed = removed_functions(python.values())
         readers = Readers(lambda: self._sources)
@@ -57,7 +58,7 @@ class ChangedFiles:
             if (
                 requirements
                 and change.kind is ChangeKind.DATA
-                and MAY_HOLD_REQUIREMENTS.fullmatch(self._inner(change.file))
+                and MAY_HOLD_REQUIREMENTS.fullmatch(from_project(change.file, self._project) or "")
             ):
                 yield replace(change, kind=ChangeKind.REQUIREMENTS, evidence=(), listed=True)
             else:
@@ -67,15 +68,12 @@ class ChangedFiles:
                 compiled = change.file in built and change.kind is not ChangeKind.DOCUMENT
                 yield replace(change, listed=listed, affects_all=change.affects_all or compiled)
 
-    def _inner(self, file: str) -> str:
-        """The path from the project's folder, for a file in a monorepo's project."""
-        return file.removeprefix(f"{self._project.as_posix()}/")
-
     @functools.cached_property
     def _sources(self) -> dict[str, bytes]:
         """Head's Python files."""
         files = (file for file in files_in(self._roots.head) if file.endswith(".py"))
-        return {file: _read(self._roots.head / file) for file in files if not _NOT_RUN_BY_CASES.fullmatch(file)}
+        run = (file for file in files if not _NOT_RUN_BY_CASES.fullmatch(self._inner(file)))
+        return {file: _read(self._roots.head / file) for file in run}
 
     def only_documentation(self) -> bool:
         """Whether nothing changed but comments, layout, and documents that no code names."""

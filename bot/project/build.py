@@ -42,8 +42,10 @@ def build_snapshot(snapshot: Snapshot, recipe: str, tag: str | None, announce: C
         announce(f"Building {snapshot.path.name}")
         build = _Builder(snapshot, installed, folder).run(recipe, tag)
         cache.store(build)
-    for file in files_in(build.products):
+    products = files_in(build.products)
+    for file in products:
         copy_file(build.products / file, snapshot.project_path / file)
+    snapshot = snapshot.with_replaced([(snapshot.project / file).as_posix() for file in products])
     shutil.rmtree(folder, ignore_errors=True)
     return replace(snapshot, build_inputs=frozenset((snapshot.project / file).as_posix() for file in build.inputs))
 

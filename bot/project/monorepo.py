@@ -27,6 +27,13 @@ def projects_in(root: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
             yield from projects_in(folder, depth - 1)
 
 
+def from_project(path: str, *projects: Path) -> str | None:
+    """Convert a path from the repository's root into one from the nearest of `projects` that holds it, if any does."""
+    holders = filter(Path(path).is_relative_to, projects)
+    nearest = max(holders, key=lambda project: len(project.parts), default=None)
+    return None if nearest is None else Path(path).relative_to(nearest).as_posix()
+
+
 def _is_project(folder: Path) -> bool:
     return (folder / "pyproject.toml").is_file() or (folder / "setup.py").is_file()
 

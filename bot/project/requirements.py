@@ -14,6 +14,7 @@ from bot.model.notices import Topic, note, problem
 from bot.project.declared import Declared, read_text
 from bot.project.declared_requirements import MAY_HOLD_REQUIREMENTS, Declaration, DeclaredRequirements
 from bot.project.environment import Installation, LayeredEnvironment, read_installation
+from bot.project.monorepo import from_project
 from bot.project.snapshot import Snapshot, files_in
 
 # Workers are forked from a process that has already imported these packages. If a side installs its own version of one
@@ -23,8 +24,8 @@ _PRELOADED = ("torch", "numpy", "scipy", "pytest")
 
 def install_changed_requirements(base: Snapshot, head: Snapshot, changed: list[str]) -> tuple[Snapshot, Snapshot]:
     """Install the changed requirements that each snapshot lacks, or attach a problem if that is impossible."""
-    own = (Path(file).relative_to(head.project) for file in changed if Path(file).is_relative_to(head.project))
-    if not any(MAY_HOLD_REQUIREMENTS.fullmatch(file.as_posix()) for file in own):
+    own = filter(None, (from_project(file, head.project) for file in changed))
+    if not any(map(MAY_HOLD_REQUIREMENTS.fullmatch, own)):
         return base, head
     old, new = DeclaredRequirements(base.project_path), DeclaredRequirements(head.project_path)
     names = {

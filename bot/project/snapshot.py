@@ -1,17 +1,19 @@
 """A snapshot is a copy of one revision's files, with the interpreter that runs them."""
 
 import filecmp
+import functools
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bot.model.notices import Notice
 from bot.model.report import Revision
-from bot.project.export import Missing, export_commit, export_working_tree
+from bot.project.export import Missing, committed_files, export_commit, export_working_tree
 from bot.project.git import WORKING_TREE, Repository
 from bot.project.interpreter import find_interpreter
 from bot.project.layout import import_roots
-from bot.project.monorepo import projects_in
+from bot.project.monorepo import from_project, projects_in
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Snapshot:
     python: str
     missing_submodules: Missing
     project: Path = Path()  # The project's folder, relative to `path`.
+    # git's record of each file that is just as it was committed. Such a file needs no reading and no backup.
+    committed: Mapping[str, str] = field(default_factory=dict)
     # The remaining fields are filled in when the snapshot is prepared.
     path_before: tuple[str, ...] = ()  # Folders that workers put before the interpreter's `sys.path`.
     path_after: tuple[str, ...] = ()  # Folders that workers put after the interpreter's `sys.path`.
@@ -32,12 +36,27 @@ class Snapshot:
     def project_path(self) -> Path:
         return self.path / self.project
 
+    @functools.cached_property
+    def projects(self) -> tuple[Path, ...]:
+        """The project's folder, and then its siblings' if it is in a monorepo. They are relative to `path`."""
+        siblings = projects_in(self.path) if self.project.parts else ()
+        return (self.project, *(folder.relative_to(self.path) for folder in siblings))
+
+    def in_its_project(self, file: str) -> str:
+        """The file's path from the project that holds it, which shows whether it is among the docs or tests."""
+        return from_project(file, *self.projects) or file
+
     @property
     def import_roots(self) -> tuple[str, ...]:
         """The folders that hold top-level packages, relative to `path`. In a monorepo, the siblings' come last."""
-        projects = [self.project_path, *(projects_in(self.path) if self.project.parts else ())]
-        roots = (folder / root for folder in projects for root in import_roots(folder))
-        return tuple(dict.fromkeys(root.relative_to(self.path).as_posix() for root in roots))
+        roots = (folder / root for folder in self.projects for root in import_roots(self.path / folder))
+        return tuple(dict.fromkeys(root.as_posix() for root in roots))
+
+    def with_replaced(self, paths: Collection[str]) -> "Snapshot":
+        """The snapshot after these files or folders were overwritten."""
+        prefixes = tuple(f"{path}/" for path in paths)
+        kept = {file: record for file, record in self.committed.items() if not f"{file}/".startswith(prefixes)}
+        return replace(self, committed=kept)
 
     def with_notices(self, *notices: Notice) -> "Snapshot":
         return replace(self, notices=(*self.notices, *notices))
@@ -50,7 +69,8 @@ def check_out(repository: Repository, revision: Revision, path: Path, python: st
         missing = export_commit(repository.root, revision.commit, path)
     (path / repository.project).mkdir(parents=True, exist_ok=True)  # The project may be newer than this revision.
     interpreter = find_interpreter(python, repository.root / repository.project, repository.root)
-    return Snapshot(revision, path, interpreter, missing, repository.project)
+    committed = committed_files(repository.root, revision.commit, revision.label == WORKING_TREE)
+    return Snapshot(revision, path, interpreter, missing, repository.project, committed)
 
 
 def files_in(root: Path) -> set[str]:
@@ -71,5 +91,6 @@ def same_file(first: Path, second: Path) -> bool:
 
 
 def changed_files(base: Snapshot, head: Snapshot) -> list[str]:
-    files = files_in(base.path) | files_in(head.path)
+    same = (file for file, record in base.committed.items() if head.committed.get(file) == record)
+    files = (files_in(base.path) | files_in(head.path)).difference(same)
     return sorted(file for file in files if not same_file(base.path / file, head.path / file))

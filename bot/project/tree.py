@@ -1,16 +1,20 @@
 """A tree is the folder that a worker runs in: one side's code with either side's suite."""
 
+import functools
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from bot.project import build_cache, layout
 from bot.project.declared import read_text
-from bot.project.export import copy_file
+from bot.project.export import export_files
 from bot.project.git import Repository
 from bot.project.layout import Suite
-from bot.project.snapshot import Snapshot, files_in
+from bot.project.snapshot import Snapshot
+from bot.project.tree_files import TreeFiles
 from bot.worker.protocol.messages import TreeConfig
+
+_BYTECODE = shutil.ignore_patterns("__pycache__")
 
 
 class Tree:
@@ -21,10 +25,8 @@ class Tree:
     ) -> None:
         self.snapshot, self.suites, self.path = snapshot, suites, path or snapshot.path
         self._repository = repository
-        self._files = self._stamps()
-        # Keep a clean copy of the tree, in which no worker runs. It is used to restore files and to make other trees.
-        self._original = self.path.with_name(f"{self.path.name}.original")
-        shutil.copytree(self.path, self._original, symlinks=True, dirs_exist_ok=True)
+        export = functools.partial(export_files, repository.root, snapshot.revision.commit)
+        self._files = TreeFiles(self.path, snapshot.committed, export)
         self.copied_for_each_worker = False
         # If the project is PyTorch itself, keep its sources off `sys.path`.
         # Workers time the torch that is installed in each side's interpreter.
@@ -50,7 +52,7 @@ class Tree:
             build_cache=str(build_cache.cache_folder()),
             # Include the names of all native source files in the cache key.
             # Adding a header can change a build, by shadowing another header on the include path.
-            build_key=build_cache.environment_digest(sorted(filter(layout.is_native, self._files))),
+            build_key=build_cache.environment_digest(sorted(filter(layout.is_native, self._files.names))),
         )
 
     @property
@@ -78,31 +80,29 @@ class Tree:
 
     def with_suite_of(self, donor: "Tree", path: Path) -> "Tree":
         """A new tree at `path`, with this tree's code and the donor's benchmarks."""
-        shutil.copytree(self._original, path, symlinks=True)
+        for tree in (self, donor):
+            tree.copied_for_each_worker |= tree.restore_files()
+        shutil.copytree(self.path, path, symlinks=True, ignore=_BYTECODE)
         companions = [file for suite in self.suites for file in suite.companions]
-        for extent in {extent for extent in donor.definitions + companions if not Path(extent).is_absolute()}:
-            source, target = donor._original / extent, path / extent
+        extents = {extent for extent in donor.definitions + companions if not Path(extent).is_absolute()}
+        for extent in extents:
+            source, target = donor.path / extent, path / extent
             if target.is_dir() and not target.is_symlink():
                 shutil.rmtree(target)
             target.unlink(missing_ok=True)
             target.parent.mkdir(parents=True, exist_ok=True)
             if source.is_dir():
-                shutil.copytree(source, target, ignore_dangling_symlinks=True)
+                shutil.copytree(source, target, ignore=_BYTECODE, ignore_dangling_symlinks=True)
             elif source.exists():
                 shutil.copy(source, target)
-        return Tree(self._repository, self.snapshot, donor.suites, path)
+        return Tree(self._repository, self.snapshot.with_replaced(extents), donor.suites, path)
 
     def borrow(self, file: str, source: Path) -> bool:
         """Copy `source` into the tree as `file`, unless the tree already has that file.
 
         Return whether it was copied.
         """
-        if file in self._files or (self.path / file).is_dir():
-            return False
-        for root in (self._original, self.path):
-            copy_file(source.resolve(), root / file)
-        self._files[file] = _stamp(self.path / file)
-        return True
+        return self._files.add(file, source.resolve())
 
     def remove_written_files(self) -> bool:
         """Undo the workers' changes to the tree, and return whether there were any.
@@ -117,25 +117,10 @@ class Tree:
 
     def restore_files(self) -> bool:
         """Undo changes to the tree that later workers will not repeat, and return whether there were any."""
-        if (now := self._stamps()) == self._files:
-            return False
-        for file in now.keys() - self._files.keys():
-            (self.path / file).unlink()
-        for file, _ in self._files.items() - now.items():
-            copy_file(self._original / file, self.path / file)
-        self._files = self._stamps()
-        return True
-
-    def _stamps(self) -> dict[str, tuple[int, ...]]:
-        return {file: _stamp(self.path / file) for file in files_in(self.path)}
+        return self._files.restore()
 
     def config(self, worker_folder: Path) -> TreeConfig:
+        """The tree for a worker, which must remove `worker_folder` when it ends."""
         if self.copied_for_each_worker:
-            return replace(self._config, path=str(shutil.copytree(self.path, worker_folder / "tree", symlinks=True)))
+            return replace(self._config, path=str(self._files.private_copy(worker_folder)))
         return self._config
-
-
-def _stamp(file: Path) -> tuple[int, ...]:
-    """Return file metadata that changes whenever the file is written or replaced."""
-    status = file.lstat()
-    return status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode

@@ -18,7 +18,8 @@ def unmeasurable_changes(
     of its files.
     """
     base, head = trees
-    code = [file for file in changed if is_project_code(file) and not (base.defines(file) or head.defines(file))]
+    outside_suite = (file for file in changed if not (base.defines(file) or head.defines(file)))
+    code = [file for file in outside_suite if is_project_code(head.snapshot.in_its_project(file))]
     sources = [file for file in code if file.endswith(".py")]
     native = list(filter(is_native, code))
     same_interpreter = base.snapshot.python == head.snapshot.python

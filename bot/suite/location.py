@@ -10,6 +10,7 @@ from bot.model.settings import BUNDLED, DEFAULT_SUITE, Settings
 from bot.model.sides import Side, Sides
 from bot.project.git import Repository
 from bot.project.layout import Suite, locate_suite
+from bot.project.monorepo import from_project
 from bot.project.snapshot import Snapshot
 from bot.project.tree import Tree
 
@@ -37,8 +38,8 @@ def trees_with_suites(repository: Repository, snapshots: Sides[Snapshot], settin
         path, arguments = from_root(spelling, repository.root, repository), settings[side].pytest_args
         committed = path == BUNDLED or any((snapshot.path / path).exists() for snapshot in snapshots)
         # A suite's helpers and pytest's settings are looked for from the folder of the project that holds it.
-        project = repository.project if Path(path).is_relative_to(repository.project) else Path()
-        inner = Path(path).relative_to(project).as_posix() if project.parts else path
+        own = from_project(path, repository.project)
+        project, inner = (repository.project, own) if own else (Path(), path)
         if not committed and (repository.root / path).exists():  # The suite exists only in the working tree.
             return locate_suite(inner, repository.root / project, arguments).under(repository.root / project)
         return locate_suite(inner, snapshots[side].path / project, arguments).under(project)

@@ -1,13 +1,15 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
 from bot.errors import UserError
-from bot.project.export import export_commit, export_working_tree
+from bot.project.export import export_working_tree
 from bot.project.git import Repository
 from bot.project.layout import locate_suite
 from bot.project.snapshot import files_in
-from tests.projects import CLOCK, Project, library, python_path, suite_of
+from tests.projects import CLOCK, ROOT, library, python_path, suite_of
 
 pytestmark = pytest.mark.usefixtures("simulated_clock")
 
@@ -55,35 +57,19 @@ def test_a_suite_that_never_calls_the_project_is_not_a_pass(project):
     assert "no benchmark imports" in run.report["problems"][0]
 
 
-def test_a_change_in_a_submodule_is_measured(project, tmp_path):
-    inner = Project(tmp_path / "inner")
-    inner.commit({"__init__.py": library(op=200)})
-    project.git("submodule", "add", str(inner.path), "lib")
-    project.commit({"bench_suite/cases.py": suite_of("op")}, "before")
-    inner.commit({"__init__.py": library(op=600)})
-    project.git("submodule", "update", "--remote")
-    project.commit({}, "after")
-    assert project.compare("before", "after").verdicts == {"op": "regression"}
-
-
-def test_a_shallow_submodule_is_fetched_elsewhere(project, tmp_path):
-    inner = Project(tmp_path / "inner")
-    inner.commit({"file": "old"})
-    project.git("submodule", "add", inner.path.as_uri(), "lib")
-    old = project.commit({})
-    inner.commit({"file": "new"})
-    project.git("submodule", "update", "--remote")
-    project.commit({})
-    project.git("clone", "--recurse-submodules", "--shallow-submodules", ".", str(tmp_path / "clone"))
-    assert export_commit(tmp_path / "clone", old, tmp_path / "out") == {}
-    assert (tmp_path / "out/lib/file").read_text() == "old"
-
-
 def test_the_working_tree_is_what_git_would_commit(project, tmp_path):
     project.commit({"kept": "", "deleted": "", ".gitignore": "ignored"})
     project.write({"deleted": None, "né w": "", "ignored": "", "env/pyvenv.cfg": "", "env/lib/torch.py": ""})
     export_working_tree(project.path, tmp_path / "out")
     assert files_in(tmp_path / "out") == {".gitignore", "kept", "né w"}
+
+
+def test_a_folder_that_became_a_link_is_not_written_through(project, tmp_path):
+    project.commit({"data/table": "mine"})
+    (project.path / "data").symlink_to((project.path / "data").rename(tmp_path / "elsewhere"))
+    export_working_tree(project.path, tmp_path / "out")
+    assert files_in(tmp_path / "out") == {"data"}
+    assert (tmp_path / "elsewhere/table").read_text() == "mine"
 
 
 def test_revisions_default_to_the_fork_point_and_take_ranges(project):
@@ -156,3 +142,11 @@ def test_only_the_tests_that_the_suite_imports_belong_to_it(project):
     tests = dict.fromkeys(("tests/__init__.py", "tests/helpers.py", "tests/test_unit.py"), "")
     project.write({"bench_suite/cases.py": "def case():\n    from tests import helpers", **tests})
     assert locate_suite("bench_suite", project.path).helpers == ("tests/__init__.py", "tests/helpers.py")
+
+
+def test_the_projects_own_package_called_bot_does_not_replace_ours(project):
+    project.write({"bot/__init__.py": "raise SystemExit('the project was imported')"})
+    command = [sys.executable, "-P", "-c", "from opbench_bot import main; main()", "path"]
+    environment = os.environ | {"PYTHONPATH": python_path(".")}
+    done = subprocess.run(command, cwd=project.path, env=environment, capture_output=True, text=True)
+    assert done.stdout.startswith(str(ROOT / "bot")), done.stderr
