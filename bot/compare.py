@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.changes.change import Change
+from bot.changes.diff import diff_of
 from bot.changes.files import ChangedFiles
 from bot.changes.lines import ChangedLines
 from bot.conditions.comparison import ConditionComparison
@@ -155,6 +156,7 @@ class _Run:
             shard=shard,
             tracked=tuple(tracked_values(tracks, self._overlays, self._tracer)),
             changed_code=tuple(changed_code.values()),
+            diff=diff_of(changed_code.values(), self._snapshots.map(lambda snapshot: snapshot.path)),
             unmeasured_blocks=self._settings.unmeasured == "block",
         )
 

@@ -16,6 +16,7 @@ class Evidence:
     side: Side
     marks: frozenset[Mark]
     line: int  # The part's line number in head's file.
+    lines: range = range(0)  # The lines that the part takes up in its own side's file. Empty for a whole file.
 
 
 @dataclass(frozen=True)

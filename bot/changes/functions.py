@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
 from bot.changes.change import Change, Evidence
-from bot.changes.syntax import Function, Module, Statement
+from bot.changes.syntax import Function, Module, Statement, own_lines
 from bot.model.report import ChangeKind
 from bot.model.sides import Side, Sides
 from bot.worker.protocol.reach import Mark, read_mark, statement_mark
@@ -34,10 +34,11 @@ def changed_functions(file: str, modules: Sides[Module], removed: Counter[Text])
         if not new or (not old and removed[new.text]):
             yield Change(ChangeKind.FUNCTION, key[0], file, triggers=triggers, listed=False)
             continue
-        entry = Evidence(Side.HEAD, frozenset({statement_mark(file, *new.entry)}), new.node.lineno)
+        entry = Evidence(Side.HEAD, frozenset({statement_mark(file, *new.entry)}), new.node.lineno, own_lines(new.node))
         statements = list(_changed_statements(old, new))
         evidence = tuple(
-            Evidence(side, frozenset({statement_mark(file, *part.position)}), line) for side, part, line in statements
+            Evidence(side, frozenset({statement_mark(file, *part.position)}), line, own_lines(part.node))
+            for side, part, line in statements
         ) or (entry,)
         # If all the changed statements are in one inner function, report the change as `outer.inner`.
         owners = {part.owner for _, part, _ in statements}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bot.changes.change import Change, Evidence
 from bot.changes.readers import Readers
-from bot.changes.syntax import FunctionNode, Module, Statement, names_bound, names_read
+from bot.changes.syntax import FunctionNode, Module, Statement, names_bound, names_read, own_lines
 from bot.model.report import ChangeKind
 from bot.model.sides import Side, Sides
 from bot.worker.protocol.reach import Mark, import_mark, read_mark
@@ -30,7 +30,7 @@ def changed_statements(file: str, modules: Sides[Module], readers: Readers) -> I
             named.setdefault(next(iter(names_bound(statement.node)), ""), statement)
     for name, statement in named.items():
         line, users = statement.node.lineno, readers.of(name) if name else None
-        evidence = (Evidence(Side.HEAD, users or any_import.triggers.head, line),)
+        evidence = (Evidence(Side.HEAD, users or any_import.triggers.head, line, own_lines(statement.node)),)
         yield Change(ChangeKind.MODULE, statement.owner + name if name else UNNAMED, file, line, evidence=evidence)
 
 

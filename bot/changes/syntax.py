@@ -93,6 +93,13 @@ class Module:
                         self._read(inner, f"{text} {label} ", owner)
 
 
+def own_lines(node: ast.stmt) -> range:
+    """The statement's lines, without those of the statements inside it."""
+    inner = [block[0].lineno for _, block in _blocks(node) if block]
+    last = max(node.lineno, min(inner) - 1) if inner else node.end_lineno or node.lineno
+    return range(node.lineno, last + 1)
+
+
 def names_bound(node: ast.stmt) -> list[str]:
     if isinstance(node, ast.Import | ast.ImportFrom):
         return [(alias.asname or alias.name).partition(".")[0] for alias in node.names]

@@ -23,7 +23,7 @@ from bot.suite.selection import Selection
 # How many baselines to show per benchmark. With more, the sparkline would not fit beside the benchmark's name.
 SHOWN = 30
 
-drift_options = output_options(json="Write the result as JSON.", markdown="Write the drift as Markdown.")
+_DRIFT_FILES = {"json": "Write the result as JSON.", "markdown": "Write the drift as Markdown."}
 
 
 @click.group("baseline")
@@ -34,7 +34,7 @@ def command() -> None:
 @command.command(short_help="Record a commit, and check it for drift.")
 @click.argument("commit", default="HEAD")
 @request_options(without=("stmt", "tests", "suite_from", *EXPLAINING))
-@drift_options
+@output_options(**_DRIFT_FILES)
 def refresh_command(commit: str, request: Request, outputs: Outputs) -> None:
     """Record COMMIT (by default HEAD) in baselines/, and check it for drift.
 
@@ -54,12 +54,14 @@ def refresh_command(commit: str, request: Request, outputs: Outputs) -> None:
 @click.option(
     "--last", type=click.IntRange(1), default=SHOWN, metavar="N", help=f"Baselines to show. [default: {SHOWN}]"
 )
-@drift_options
+@output_options(**_DRIFT_FILES, html="Write one page with a plot for each benchmark.")
 def show_command(patterns: tuple[str, ...], last: int, outputs: Outputs) -> None:
     """Show each benchmark's history, from baselines/ and the fetched data branch."""
     history = current_history(Path.cwd(), max(last, RECENT))
     summary = summarize(history, last, list(Selection(Settings(), patterns).names(history.last.rows())))
     outputs.present(summary, drift.history_lines(summary), drift.markdown(summary))
+    if "html" in outputs.files:
+        outputs.write("html", drift.history_page(summary))
 
 
 @command.command(short_help="Accept the drift so far, and move the anchor.")

@@ -26,5 +26,6 @@ def command(revisions: str, request: Request, outputs: Outputs) -> None:
     """
     result = scan(request, revisions, measure)
     outputs.present(result, scan_lines(result))
-    outputs.write("html", scan_page(result))
+    if "html" in outputs.files:
+        outputs.write("html", scan_page(result))
     sys.exit(INTERRUPTED if len(result.commits) < result.total else result.status)

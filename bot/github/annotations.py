@@ -6,7 +6,7 @@ from collections import defaultdict
 from bot.github import commits, runner
 from bot.model.report import Case, Report, Source, Verdict
 from bot.render import why, wording
-from bot.render.view import row_of, worst_first
+from bot.render.rows import row_of, worst_first
 
 MAX_ANNOTATIONS = 10  # GitHub shows at most this many warnings from one step.
 

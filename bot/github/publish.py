@@ -19,8 +19,8 @@ from bot.model import gate
 from bot.model.notices import Topic, problem
 from bot.model.report import Acceptance, Report, Status, Verdict
 from bot.model.report_file import read_report
+from bot.render.headline import headline
 from bot.render.markdown import COMMENT_BYTES, SUMMARY_BYTES, CommentContext
-from bot.render.view import headline
 
 _STATES = {Status.PASSED: "success", Status.BLOCKED: "failure", Status.INCOMPLETE: "error"}
 _NO_NEWS = (Verdict.UNCHANGED, Verdict.INCONCLUSIVE)

@@ -16,7 +16,7 @@ from bot.history.stored_times import judge_by_stored_times
 from bot.model.notices import Topic, note
 from bot.model.report import FLAGGED, Report
 from bot.progress import Progress
-from bot.render.view import HISTORY_LENGTH
+from bot.render.rows import HISTORY_LENGTH
 from bot.request import Request
 
 

@@ -18,10 +18,9 @@ def unmeasured_blocks(report: Report) -> bool:
 
 
 def blocks(case: Case) -> bool:
-    broken = case.verdict is Verdict.FAILED and not case.same_on_base
     return (
         too_slow(case)
-        or broken
+        or case.newly_failed
         or case.skip_blocks
         or too_much_memory(case)
         or (case.counts_block and not case.accepted)

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, structs
 from bot.model.notices import Notice, Topic
 
 FORMAT = 1
+MAX_DIFF_WIDTH = 200  # The most characters that a report keeps of a source line.
 
 Positive = Annotated[float, Meta(gt=0)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -306,10 +307,15 @@ class Case(Struct, frozen=True):
     # Head has more GPU synchronisations or far more launches, and the settings say that this blocks the change.
     counts_block: bool = False
     derivation: Derivation | None = None  # Set if the case was made from a unit test.
+    is_file: bool = False  # The row stands for a file of the suite that could not be loaded, and not for a case.
 
     @property
     def negligible(self) -> bool:
         return self.derivation is not None and self.derivation.negligible
+
+    @property
+    def newly_failed(self) -> bool:
+        return self.verdict is Verdict.FAILED and not self.same_on_base
 
     @property
     def untouched(self) -> bool:
@@ -356,6 +362,15 @@ class ChangeKind(StrEnum):
     DOCUMENT = "document"
 
 
+class ChangedStatement(Struct, frozen=True):
+    """The lines of a statement that head added, edited or removed."""
+
+    first: Count
+    last: Count
+    measured: bool
+    removed: bool = False  # The statement is only on base, so the numbers are those of base's file.
+
+
 class ChangedCode(Struct, frozen=True):
     """A function, a name or a file that differs between the sides."""
 
@@ -367,6 +382,21 @@ class ChangedCode(Struct, frozen=True):
     cases: tuple[str, ...] = ()  # The names of the timed cases that run this code.
     kind: ChangeKind = ChangeKind.FUNCTION
     reason: str | None = None  # Why the unit tests did not measure it either.
+    statements: tuple[ChangedStatement, ...] = ()  # Without those that lead to an error.
+
+
+class DiffLine(Struct, frozen=True):
+    sign: Literal["+", "-", " "]
+    number: Count  # In base's file for a removed line, and otherwise in head's.
+    text: Annotated[str, Meta(max_length=MAX_DIFF_WIDTH)]
+
+
+class FileDiff(Struct, frozen=True):
+    """A file's changed lines, with a few lines around them."""
+
+    file: str
+    hunks: tuple[tuple[DiffLine, ...], ...]
+    omitted: Count = 0  # The number of lines that were left out to keep the report small.
 
 
 class Environment(Struct, frozen=True):
@@ -407,11 +437,11 @@ class Shard(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
-    """Cases of one family that changed for one reason."""
+    """Cases that changed for one reason."""
 
     cases: tuple[str, ...]  # The cases' names, largest change first.
-    family: str
-    among: int  # How many of the family's cases were compared.
+    family: str  # Empty if the cases are not all of one family.
+    among: int  # How many cases were compared: those of the family, or without one, all.
     # The parameter values that set these cases apart from the rest of their family. Empty if no values do.
     only: dict[str, tuple[str, ...]] = {}
 
@@ -430,6 +460,7 @@ class Report(Struct, frozen=True):
     changed_code: tuple[ChangedCode, ...] = ()
     unmeasured_blocks: bool = False  # The settings say to block the change if it has code that no timed case ran.
     tracked: tuple[Tracked, ...] = ()
+    diff: tuple[FileDiff, ...] = ()  # Of the source files in `changed_code`.
 
     @property
     def unmeasured(self) -> list[ChangedCode]:

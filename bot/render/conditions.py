@@ -1,12 +1,14 @@
 """The conditions under which a case was timed, in words."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from statistics import median
 
 from bot.model.report import FLAGGED, Case, Condition, Measurement, Obstacle, Verdict
 from bot.render import wording
 
+_OTHER_SIZE = 2  # A second condition with the same verdict is mentioned if the changes differ by this factor.
 _LABELS = {
     Condition.DEFAULT_ALLOCATOR: "with the default allocator",
     Condition.NEW_INPUTS: "with new inputs",
@@ -29,11 +31,7 @@ def marks(case: Case) -> Iterator[str]:
     if case.measurement and (decided := label(case.measurement)):
         yield decided
     for measurement in case.conditions:
-        if measurement.condition is case.condition:
-            continue
-        if measurement.obstacle is Obstacle.BUSY_MACHINE:
-            yield f"not timed {label(measurement)}, as the machine was busy"
-        elif measurement.ratio and _adds_something(measurement, case):
+        if measurement.condition is not case.condition and _adds_something(measurement, case):
             describe = wording.change if measurement.verdict in FLAGGED else wording.signed_change
             change = " ".join(describe(measurement.ratio, measurement.interval)).rstrip()
             yield f"{label(measurement) or _steady_label(case.condition)}: {change}"
@@ -41,11 +39,29 @@ def marks(case: Case) -> Iterator[str]:
         yield "by the mean, as only some calls changed"
 
 
+def not_timed(cases: Iterable[Case]) -> Iterator[str]:
+    """One sentence for all the cases that a busy machine kept from being timed under a condition."""
+    names = defaultdict(list)
+    for case in cases:
+        for measurement in case.conditions:
+            if measurement.obstacle is Obstacle.BUSY_MACHINE:
+                names[label(measurement)].append(case.name)
+    for condition, (first, *others) in names.items():
+        subject = f"{first} and {len(others):,} more were" if others else f"{first} was"
+        yield f"{subject} not timed {condition}, as the machine was busy."
+
+
 def _adds_something(measurement: Measurement, case: Case) -> bool:
-    # Always show the result with the default allocator, because that is what most programs use.
-    if measurement.condition is Condition.DEFAULT_ALLOCATOR:
+    """Whether the measurement has another verdict than the case, or a change of clearly another size."""
+    if not measurement.ratio or measurement.verdict is Verdict.INCONCLUSIVE:
+        return False
+    if measurement.verdict is not case.verdict:
         return True
-    return measurement.verdict is not case.verdict and measurement.verdict is not Verdict.INCONCLUSIVE
+    if not (case.verdict in FLAGGED and case.ratio and case.interval and measurement.interval):
+        return False
+    apart = measurement.interval[0] > case.interval[1] or measurement.interval[1] < case.interval[0]
+    smaller, larger = sorted(abs(math.log(ratio)) for ratio in (measurement.ratio, case.ratio))
+    return apart and larger > _OTHER_SIZE * smaller
 
 
 def _steady_label(decided: Condition) -> str:

@@ -10,13 +10,17 @@ from bot.render import wording
 CLEAR = 1.25
 
 
+def size(case: Case) -> str:
+    return case.derivation.sizes[-1].size if case.derivation and case.derivation.sizes else ""
+
+
 def marks(case: Case) -> Iterator[str]:
     if not (case.derivation and case.derivation.sizes):
         return
     sizes = case.derivation.sizes
     file, _, test = case.derivation.test.partition("::")
-    source = f"from {PurePosixPath(file).name}::{test.partition('[')[0]}"
-    yield f"on {sizes[-1].size}, {source}" if sizes[-1].size else source
+    # The folder, the class and the parameters would make the row too wide. The page and the JSON have them.
+    yield f"from {PurePosixPath(file).name}::{test.partition('[')[0].rpartition('::')[2]}"
     if toggled := case.derivation.toggled:
         yield f"with {toggled} mode switched"
     small = sizes[0]

@@ -1,4 +1,4 @@
-"""The default branch's drift, for the terminal and for the job summary."""
+"""The default branch's drift, for the terminal, for the job summary and as a page."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +8,7 @@ from bot.model.drift import Contribution, DriftSummary, Trend
 from bot.model.report import Condition, Status
 from bot.render import conditions, wording
 from bot.render.escape import code, plain, prose, shell_word
+from bot.render.html import TONES, render_page
 
 # List at most this many benchmarks that drifted. A longer list would bury the worst, and might not fit a job summary.
 MOST_DRIFTS = 50
@@ -47,7 +48,7 @@ def drift_lines(summary: DriftSummary) -> Iterator[str]:
 
 
 def history_lines(summary: DriftSummary) -> Iterator[str]:
-    yield f"{wording.count(summary.baselines, 'baseline')}, from {summary.oldest[:7]} to {summary.commit[:7]}"
+    yield _span(summary)
     yield ""
     header = "Benchmark", "Time", "Since first", "Since anchor", "History"
     yield from _table([header, *map(_history_row, summary.cases)])
@@ -71,6 +72,38 @@ def markdown(summary: DriftSummary) -> str:
     if summary.status is Status.BLOCKED:
         blocks.append(f"Accept the drift and move the anchor: `git pull && {_ACCEPT} && bot baseline push`")
     return "\n\n".join([*blocks, *map(prose, summary.notes)]) + "\n"
+
+
+def history_page(summary: DriftSummary) -> str:
+    trends = [
+        {
+            "name": case.name,
+            "drift": f"{_drift(case)} since {case.anchor[:7]}" if case.drifted else "",
+            "colour": "regression" if case.blocks else "speedup",
+            "remarks": "; ".join(filter(None, (wording.time(case.seconds), *_marks(case)))),
+            "merges": [f"{_signed(merge.ratio)} {merge.commit[:7]} {merge.subject}" for merge in case.contributors],
+        }
+        for case in summary.cases
+    ]
+    histories = [
+        {"ratios": [step.drift for step in case.history], "commits": [step.commit[:7] for step in case.history]}
+        for case in summary.cases
+    ]
+    return render_page(
+        "history.html.j2",
+        ("elements", "plots", "history"),
+        {"threshold": summary.threshold, "histories": histories},
+        headline=headline(summary),
+        tone=TONES[summary.status],
+        span=_span(summary),
+        summary=summary,
+        bisect=_bisect_command(summary) if any(case.drifted for case in summary.cases) else "",
+        trends=trends,
+    )
+
+
+def _span(summary: DriftSummary) -> str:
+    return f"{wording.count(summary.baselines, 'baseline')}, from {summary.oldest[:7]} to {summary.commit[:7]}"
 
 
 def _merge_line(merge: Contribution) -> str:
@@ -98,12 +131,15 @@ def _labels(case: Trend) -> list[str]:
     return [conditions.label(case.measurement)] if case.measurement else []
 
 
-def _history_row(case: Trend) -> tuple[str, ...]:
+def _marks(case: Trend) -> list[str]:
     marks = [f"since anchor: {label}" for label in _labels(case)]
     marks += [f"renamed from {plain(step.renamed_from)}" for step in case.history if step.renamed_from][-1:]
     marks += [f"edited at {step.commit[:7]}" for step in case.history if step.edited][-1:]
-    marks += [] if case.seconds else ["not measured"]
-    history = f"{_sparkline(case)}  {'; '.join(marks)}"
+    return marks if case.seconds else [*marks, "not measured"]
+
+
+def _history_row(case: Trend) -> tuple[str, ...]:
+    history = f"{_sparkline(case)}  {'; '.join(_marks(case))}"
     return plain(case.name), wording.time(case.seconds), _signed(case.drift), _signed(case.since_anchor), history
 
 

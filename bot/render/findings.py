@@ -1,8 +1,8 @@
-"""Groups the cases of one family that changed for the same reason, and finds the parameters that they share."""
+"""Groups the cases that changed for the same reason, and finds the parameters that they share."""
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -19,10 +19,21 @@ MAX_VALUES = 4
 
 
 def findings(report: Report) -> tuple[Finding, ...]:
+    compared = report.having(*COMPARED)
     families: dict[str, list[Case]] = defaultdict(list)
-    for case in report.having(*COMPARED):
+    groups: dict[Hashable, list[Case]] = defaultdict(list)
+    for case in compared:
         families[case.family].append(case)
-    return tuple(finding for name, cases in families.items() if name for finding in _in_family(name, cases))
+        groups[_group_key(case)].append(case)
+    describers = {name: _describer(cases) for name, cases in families.items()}
+
+    def finding(members: list[Case]) -> Finding:
+        family = members[0].family
+        if family and all(case.family == family for case in members):
+            return Finding(_largest_first(members), family, len(families[family]), describers[family](members))
+        return Finding(_largest_first(members), "", len(compared))
+
+    return tuple(finding(members) for key, members in groups.items() if key and len(members) >= MIN_CASES)
 
 
 def report_json(report: Report) -> bytes:
@@ -48,13 +59,13 @@ def _group_key(case: Case) -> Hashable:
         case.difference is None,
         case.counts_moved,
     )
-    return cause.reason, subject, cause.source, severity, case.counts_moved
+    # With neither a line nor a subject, only the family suggests that two cases have the same cause.
+    family = "" if cause.source or subject else case.family or case.name
+    return cause.reason, subject, cause.source, family, severity
 
 
-def _in_family(family: str, cases: list[Case]) -> list[Finding]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[_group_key(case)].append(case)
+def _describer(cases: list[Case]) -> Callable[[Sequence[Case]], dict[str, tuple[str, ...]]]:
+    """A function that says what sets some of a family's `cases` apart from the others."""
     # An inconclusive case may or may not have changed, so it is ignored when looking for shared parameters.
     decided = [case for case in cases if case.verdict is not Verdict.INCONCLUSIVE or case.explanation]
 
@@ -73,8 +84,7 @@ def _in_family(family: str, cases: list[Case]) -> list[Finding]:
                 return {name: values[name] for name in chosen}
         return {}
 
-    kept = (members for key, members in groups.items() if key and len(members) >= MIN_CASES)
-    return [Finding(_largest_first(members), family, len(cases), describe(members)) for members in kept]
+    return describe
 
 
 def _largest_first(cases: list[Case]) -> tuple[str, ...]:
@@ -85,6 +95,8 @@ def _largest_first(cases: list[Case]) -> tuple[str, ...]:
 def scope(finding: Finding) -> str:
     """Describe which cases a finding covers, such as "12 of 40 cases of cat, only dim=2"."""
     count = len(finding.cases)
+    if not finding.family:
+        return f"{count:,} benchmarks with this cause"
     cases = f"all {count:,} cases" if count == finding.among else f"{count:,} of {finding.among:,} cases"
     where = " and ".join(f"{name}={' or '.join(values)}" for name, values in finding.only.items())
     return f"{cases} of {finding.family}" + (where and f", only {where}")

@@ -17,7 +17,8 @@ from bot.errors import UserError
 from bot.model import gate
 from bot.model.report import COMPARED, Report, Verdict
 from bot.render import escape
-from bot.render.view import ReportView, view, worst_first
+from bot.render.rows import worst_first
+from bot.render.view import ReportView, view
 
 COMMENT_BYTES = 64_000  # GitHub allows 65,536. The rest is room for the publisher's hidden marker.
 SUMMARY_BYTES = 1_000_000  # GitHub allows 1 MiB in a job summary.

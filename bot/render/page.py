@@ -1,14 +1,9 @@
-"""The report as one self-contained HTML page. Its script inserts the report's strings only as text nodes."""
+"""The report as an HTML page. Its script inserts the report's strings only as text nodes."""
 
-import base64
-import hashlib
-from importlib.resources import files
 from statistics import median
 from typing import Any
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from bot.model import gate
 from bot.model.report import (
@@ -19,58 +14,57 @@ from bot.model.report import (
     Explanation,
     GpuCounts,
     Measurement,
+    Obstacle,
     Operator,
     Report,
-    Status,
     Timings,
     Usage,
-    Verdict,
 )
 from bot.render import conditions, why, wording
+from bot.render.commands import compare_command, selector
+from bot.render.curves import curves
+from bot.render.diff import annotated_diff
 from bot.render.findings import findings, scope
-from bot.render.view import compare_command, row_of, selector, view, worst_first
-
-_OUTCOMES = {Status.PASSED: "Passed", Status.BLOCKED: "Blocked", Status.INCOMPLETE: "Not passed"}
+from bot.render.html import render_page
+from bot.render.rows import row_of, worst_first
+from bot.render.view import view
 
 
 def page(report: Report) -> str:
-    groups = findings(report)
+    shown, groups, files = view(report), findings(report), annotated_diff(report)
     group_of = {name: index for index, finding in enumerate(groups) for name in finding.cases}
-    cases = sorted(worst_first(report.cases), key=_rank)
+    plotted, curves_of = curves(report.cases)
+    cases = sorted(
+        worst_first(report.cases), key=lambda case: (not (gate.blocks(case) or case.is_news), case.untouched)
+    )
     data = {
         "threshold": report.method.threshold,
         "command": compare_command(report),
         "findings": [scope(finding) for finding in groups],
-        "cases": [_case(case) | {"finding": group_of.get(case.name)} for case in cases],
+        "curves": plotted,
+        "cases": [
+            _case(case) | {"finding": group_of.get(case.name), "curves": curves_of.get(case.name, [])} for case in cases
+        ],
     }
     return render_page(
         "page.html.j2",
-        view=view(report),
-        outcome=_OUTCOMES[gate.status(report)],
+        ("elements", "plots", "overview", "detail", "table"),
+        data,
+        headline=f"{shown.outcome}: {shown.headline}",
+        tone=shown.tone,
+        view=shown,
+        has_cases=bool(cases),
         unmeasured=report.unmeasured,
         level=wording.percent(report.method.interval_level),
-        # Escaping "<" keeps a string in the data from closing the script element.
-        data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
+        files=files,
+        anchors={
+            f"{file.name}:{line.number}": line.anchor
+            for file in files
+            for hunk in file.hunks
+            for line in hunk
+            if line.anchor
+        },
     )
-
-
-def render_page(template: str, **values: object) -> str:
-    """The template also gets our style, our script, and a policy that allows nothing else."""
-    style, script = (
-        (files("bot.render") / "templates" / name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
-    )
-    policy = f"default-src 'none'; base-uri 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
-    environment = Environment(loader=PackageLoader("bot.render"), autoescape=True, undefined=StrictUndefined)
-    return environment.get_template(template).render(values, policy=policy, style=Markup(style), script=Markup(script))
-
-
-def _rank(case: Case) -> tuple[bool, ...]:
-    """What blocks comes first, with crashes at the very top."""
-    return not (gate.blocks(case) and case.verdict is Verdict.FAILED), not (gate.blocks(case) or case.is_news)
-
-
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 def _case(case: Case) -> dict[str, Any]:
@@ -81,7 +75,7 @@ def _case(case: Case) -> dict[str, Any]:
     explanation, memory = case.explanation, case.memory
     peaks = (memory.base, memory.head) if memory else (None, None)
     edit = case.edit and " ".join(wording.signed_change(case.edit.ratio, case.edit.interval)).strip()
-    row, sizes = row_of(case), case.derivation.sizes if case.derivation else ()
+    row = row_of(case)
     return msgspec.structs.asdict(row) | {
         "emphasised": row.emphasised,
         "ratio": None if case.untouched else case.ratio,
@@ -100,7 +94,7 @@ def _case(case: Case) -> dict[str, Any]:
         "history": case.history,
         "operators": _operators(explanation) if explanation else [],
         "selector": selector(case),
-        "sizes": [[trial.size, trial.base_seconds or 1e-9, trial.head_seconds or 1e-9] for trial in sizes],
+        "test": case.derivation and case.derivation.test,
         "omitted": explanation.omitted if explanation else 0,
         "outside": explanation and explanation.outside and _base_to_head(*map(wording.time, explanation.outside)),
     }
@@ -113,7 +107,7 @@ def _condition(measurement: Measurement, case: Case) -> dict[str, Any]:
         "decided": measurement.condition is case.condition,
         "times": [wording.time(measurement.base_seconds), wording.time(measurement.head_seconds)],
         "change": " ".join(describe(measurement.ratio, measurement.interval)).strip(),
-        "verdict": measurement.verdict,
+        "verdict": "the machine was busy" if measurement.obstacle is Obstacle.BUSY_MACHINE else measurement.verdict,
         "threshold": f"{measurement.threshold:.0%}"
         if measurement.threshold >= 0.1
         else wording.percent(measurement.threshold),
@@ -153,7 +147,7 @@ def _operator(operator: Operator) -> dict[str, Any]:
         "name": operator.name,
         "inputs": operator.inputs,
         "side": "" if operator.base and operator.head else "added" if operator.head else "removed",
-        "source": f"{operator.source.file}:{operator.source.line}" if operator.source else "",
+        "source": why.place(operator.source),
         "cells": [_base_to_head(*column) for column in zip(*sides, strict=True)],
     }
 

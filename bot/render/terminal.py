@@ -13,7 +13,8 @@ from rich.text import Text
 
 from bot.model.report import Report, Verdict
 from bot.render.escape import plain, plain_lines
-from bot.render.view import CaseRow, ReportView, Section, view
+from bot.render.rows import CaseRow
+from bot.render.view import ReportView, Section, view
 
 _HEADER = CaseRow("Benchmark", Verdict.UNCHANGED, "Base", "Head", "Change", "")
 _HEADLINE_STYLES = {"good": "bold green", "unmeasured": "bold", "bad": "bold red", "caution": "bold yellow"}
@@ -22,6 +23,7 @@ _CHANGE_STYLES = {Verdict.REGRESSION: "yellow", Verdict.SPEEDUP: "bold green"}
 _ALIGNED_NAME = 72
 # Each section shows at most this many skipped cases and this many tracebacks. More would bury the verdict.
 _MAX_LISTED = 10
+_MAX_ALIKE = 5  # The most rows to list under the first row of a finding.
 
 
 def show(report: Report, console: Console) -> None:
@@ -30,7 +32,7 @@ def show(report: Report, console: Console) -> None:
 
 
 def _blocks(shown: ReportView) -> Iterator[list[Text]]:
-    yield [Text(shown.headline, _HEADLINE_STYLES[shown.tone])]
+    yield [Text(shown.headline, _HEADLINE_STYLES[shown.tone]), Text(f"{shown.outcome} (exit status {shown.status})")]
     yield [Text(line, "yellow") for obstacle in shown.obstacles for line in plain_lines(obstacle)]
     for key, section in shown.sections.items():
         if key == "changes" and section.total:
@@ -60,7 +62,13 @@ def _changes(leaders: Section, alike: Section) -> Iterator[Text]:
     members = defaultdict(list)
     for row in alike.rows:
         members[row.leader].append(structs.replace(row, name=f"  {row.name}", why=""))
-    return _table([_HEADER, *(row for leader in leaders.rows for row in (leader, *members.pop(leader.name, ())))])
+    rows = [_HEADER]
+    for leader in leaders.rows:
+        others = members.pop(leader.name, [])
+        rows += [leader, *others[:_MAX_ALIKE]]
+        if left_out := len(others[_MAX_ALIKE:]):
+            rows.append(CaseRow(f"  and {left_out:,} more", leader.verdict, "", "", "", ""))
+    return _table(rows)
 
 
 def _section(key: str, section: Section) -> Iterator[Text]:
@@ -89,8 +97,8 @@ def _table(rows: Sequence[CaseRow]) -> Iterator[Text]:
             line.append(f"  {row.change}", "bold red" if row.blocks else style)
         if row.interval:
             line.append(f" {row.interval}", "dim")
-        if remarks := "; ".join(filter(None, (row.cause, *row.marks))):
-            line.append(f"  {plain(remarks)}", "red" if row.verdict is Verdict.FAILED else "cyan")
+        if row.remarks:
+            line.append(f"  {plain(row.remarks)}", "red" if row.verdict is Verdict.FAILED else "cyan")
         line.rstrip()
         yield line
         yield from _reasons(row)

@@ -35,11 +35,11 @@ def why(case: Case, most: int = 2, places: bool = True) -> str:
     if case.memory and case.memory.grew:
         parts.append(f"peak memory +{wording.size(case.memory.head - (case.memory.base or 0))}")
     if case.kept:
-        parts.append(keeps(case.kept) + _place(case.kept.source if places else None))
+        parts.append(keeps(case.kept) + _at(case.kept.source if places else None))
     # If the time changed, the causes above already say which operators were added or removed.
     # In that case, mention the number of launches only if the counts fail the check.
     if case.counts and (counts := _counts(case.counts, case.counts_block or case.verdict not in FLAGGED)):
-        parts.append(counts + _place(case.counts.source if places else None))
+        parts.append(counts + _at(case.counts.source if places else None))
     return "; ".join(parts)
 
 
@@ -65,7 +65,7 @@ def causes(case: Case, places: bool = True) -> list[str]:
         return [f"not profiled: {explanation.problem}"]
     if not explanation.causes and case.verdict in FLAGGED:
         return [_NO_CAUSE_FOUND]
-    return [phrase(cause) + _place(cause.source if places else None) for cause in explanation.causes]
+    return [phrase(cause) + _at(cause.source if places else None) for cause in explanation.causes]
 
 
 def phrase(cause: Cause) -> str:
@@ -118,8 +118,18 @@ def _number(text: str) -> int:
     return int(text) if re.fullmatch("[0-9]{1,18}", text) else 0
 
 
-def _place(source: Source | None) -> str:
-    return f", at {source.file}:{source.line}" if source else ""
+def blamed_line(case: Case) -> Source | None:
+    """The line of the largest cause, or else that of the kept memory or of the counts."""
+    causes = case.explanation.causes[:1] if case.explanation else ()
+    return next((part.source for part in (*causes, case.kept, case.counts) if part and part.source), None)
+
+
+def place(source: Source | None) -> str:
+    return f"{source.file}:{source.line}" if source else ""
+
+
+def _at(source: Source | None) -> str:
+    return f", at {place(source)}" if source else ""
 
 
 def result(difference: Difference | None) -> str:

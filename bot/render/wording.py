@@ -1,5 +1,6 @@
 """Numbers as text, the same in every rendering."""
 
+import re
 from collections.abc import Sequence
 
 from bot.model.report import Interval
@@ -15,6 +16,10 @@ _LEAST_SPAN = 0.2
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def commit(name: str) -> str:
+    return name[:7] if re.fullmatch("[0-9a-f]{40,64}", name) else name
 
 
 def percent(share: float) -> str:

@@ -7,7 +7,7 @@ from bot.changes.change import Change, Evidence
 from bot.conditions.tracing import Tracer
 from bot.measure.prober import Prober
 from bot.measure.task import Target, Task
-from bot.model.report import ChangedCode, ChangeKind
+from bot.model.report import ChangedCode, ChangedStatement, ChangeKind
 from bot.model.sides import Side, Sides
 from bot.worker.protocol.reach import Mark, Reach, TakeReach, import_mark, read_mark
 
@@ -73,8 +73,15 @@ class Reaches:
                 cases = () if missing else tuple(timed)
             line = missing[0].line if missing and cases else change.line
             # With no suite, module-level code is measured by the import's own row.
-            measured = not missing and bool(cases or change.kind is ChangeKind.MODULE)
-            found[change] = ChangedCode(change.name, change.file, line, measured, cases, change.kind)
+            reached = bool(cases or change.kind is ChangeKind.MODULE)
+            statements = tuple(
+                ChangedStatement(part.lines[0], part.lines[-1], reached and part not in missing, part.side is Side.BASE)
+                for part in change.evidence
+                if part.lines
+            )
+            found[change] = ChangedCode(
+                change.name, change.file, line, reached and not missing, cases, change.kind, statements=statements
+            )
         return found
 
     def _missing(

@@ -262,4 +262,5 @@ def _broken_files(catalogues: Sides[Catalogue], rows: Mapping[Match, Case]) -> I
     }
     for origin, error in catalogues.head.broken.items():
         if origin not in reported:
-            yield _failed(Case(display_name(origin), Verdict.FAILED), error, catalogues.base.broken.get(origin))
+            row = Case(display_name(origin), Verdict.FAILED, is_file=True)
+            yield _failed(row, error, catalogues.base.broken.get(origin))

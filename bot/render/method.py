@@ -1,0 +1,40 @@
+"""The sentences under "How this was measured"."""
+
+from bot.model.report import Environment, Report, Revision
+from bot.render import wording
+
+
+def method_lines(report: Report) -> tuple[str, ...]:
+    pairs = [case.pairs for case in report.cases if case.pairs]
+    if not pairs:
+        return ()
+    method = report.method
+    span = " to ".join(f"{number:,}" for number in sorted({min(pairs), max(pairs)}))
+    machines = [_machine(side.environment) for side in (report.base, report.head)]
+    if machines[0] != machines[1]:
+        machines = [f"{side} ran on {machine}" for side, machine in zip(("Base", "Head"), machines, strict=True)]
+    return (
+        f"Base is {_revision(report.base)} and head is {_revision(report.head)}",
+        f"Each benchmark ran in {span} pairs of fresh processes that took turns; "
+        f"the whole run took {wording.time(report.seconds)}",
+        f"A change counts from {wording.percent(method.threshold)}; "
+        f"the range after it is a {wording.percent(method.interval_level)} interval",
+        f"The test allows a false alarm in {wording.percent(method.false_alarm_rate)} of runs, and calls at most "
+        f"{wording.percent(method.false_pass_rate)} of changes as large as the threshold unchanged",
+        *filter(None, dict.fromkeys(machines)),
+    )
+
+
+def _revision(side: Revision) -> str:
+    return f"the working tree on {wording.commit(side.commit)}" if side.dirty else wording.commit(side.commit)
+
+
+def _machine(environment: Environment) -> str:
+    parts = (
+        environment.processor,
+        environment.system,
+        environment.python and f"Python {environment.python}",
+        environment.torch and f"torch {environment.torch}",
+        environment.allocator and f"allocator: {environment.allocator}",
+    )
+    return ", ".join(filter(None, parts))
