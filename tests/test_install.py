@@ -78,4 +78,4 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     assert " in 6 benchmarks" in done.stdout
     assert re.search(r"`rms_norm_M256_N1024`.*\*\*\S+ slower\*\*", done.stdout), done.stdout
     assert re.search(r"`pairwise_dot_M64_N256`.*× faster", done.stdout), done.stdout
-    assert re.search(r"`top_scores`<br>on .*× slower", done.stdout), done.stdout
+    assert re.search(r"`top_scores` on .*× slower", done.stdout), done.stdout

@@ -38,6 +38,12 @@ class Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([*SUMMARIES.items()])
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # Click would exit with status 1, which means a regression.
+            raise UserError("A pipe was closed before the command had finished.") from error
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 

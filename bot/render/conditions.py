@@ -53,15 +53,17 @@ def not_timed(cases: Iterable[Case]) -> Iterator[str]:
 
 def _adds_something(measurement: Measurement, case: Case) -> bool:
     """Whether the measurement has another verdict than the case, or a change of clearly another size."""
-    if not measurement.ratio or measurement.verdict is Verdict.INCONCLUSIVE:
+    if not measurement.ratio:
         return False
+    smaller, larger = sorted(abs(math.log(ratio or 1)) for ratio in (measurement.ratio, case.ratio))
+    other_size = larger > max(_OTHER_SIZE * smaller, math.log1p(measurement.threshold))
+    if measurement.verdict is Verdict.INCONCLUSIVE:
+        # Most programs use the default allocator, but its timings vary so much that they may never reach a verdict.
+        return other_size and measurement.condition is Condition.DEFAULT_ALLOCATOR
     if measurement.verdict is not case.verdict:
         return True
-    if not (case.verdict in FLAGGED and case.ratio and case.interval and measurement.interval):
-        return False
-    apart = measurement.interval[0] > case.interval[1] or measurement.interval[1] < case.interval[0]
-    smaller, larger = sorted(abs(math.log(ratio)) for ratio in (measurement.ratio, case.ratio))
-    return apart and larger > _OTHER_SIZE * smaller
+    own, other = case.interval, measurement.interval
+    return other_size and bool(own and other and (other[0] > own[1] or other[1] < own[0]))
 
 
 def _steady_label(decided: Condition) -> str:

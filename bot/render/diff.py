@@ -39,7 +39,7 @@ class File(NamedTuple):
 def annotated_diff(report: Report) -> list[File]:
     """The files with a blamed line come first, then those with code that was not measured."""
     blamed, changes = defaultdict(list), defaultdict(list)
-    for case in worst_first(case for case in report.cases if case.is_news):
+    for case in worst_first(case for case in report.cases if case.is_news or case.newly_failed):
         if source := why.blamed_line(case):
             blamed[source.file, source.line].append(case)
     for code in report.changed_code:
@@ -79,10 +79,10 @@ def _costs(cases: list[Case]) -> list[Cost]:
 
 
 def _cost(case: Case) -> str:
-    if case.verdict not in FLAGGED:
-        return f"{case.name}: {why.why(case, most=0, places=False) or harm(case)}"
     row = row_of(case)
-    return f"{case.name}: {row.change}, {row.base} → {row.head}"
+    time = f"{row.change}, {row.base} → {row.head}" if case.verdict in FLAGGED else ""
+    besides = why.why(case, most=0, places=False)  # Memory and counts, without the causes.
+    return f"{case.name}: {'; '.join(filter(None, (time, besides))) or harm(case)}"
 
 
 def _colour(case: Case) -> str:

@@ -82,7 +82,7 @@ def outcome(report: Report) -> str:
 
 def worst(report: Report) -> Worst | None:
     case = next(filter(harm, worst_first(report.cases)), None)
-    return case and Worst(case.name, harm(case), why.place(why.blamed_line(case)))
+    return Worst(case.name, harm(case), why.place(why.blamed_line(case))) if case else None
 
 
 def harm(case: Case) -> str:

@@ -1,6 +1,8 @@
 """The sentences under "How this was measured"."""
 
-from bot.model.report import Environment, Report, Revision
+from collections.abc import Iterator
+
+from bot.model.report import Condition, Environment, Report, Revision
 from bot.render import wording
 
 
@@ -21,8 +23,16 @@ def method_lines(report: Report) -> tuple[str, ...]:
         f"the range after it is a {wording.percent(method.interval_level)} interval",
         f"The test allows a false alarm in {wording.percent(method.false_alarm_rate)} of runs, and calls at most "
         f"{wording.percent(method.false_pass_rate)} of changes as large as the threshold unchanged",
+        *_default_allocator(report),
         *filter(None, dict.fromkeys(machines)),
     )
+
+
+def _default_allocator(report: Report) -> Iterator[str]:
+    """A row mentions this timing only if it tells another story, so say here that it was made."""
+    timings = (entry for case in report.cases for entry in case.conditions if entry.ratio)
+    if number := sum(entry.condition is Condition.DEFAULT_ALLOCATOR for entry in timings):
+        yield f"{wording.count(number, 'benchmark')} also ran with the default allocator, which most programs use"
 
 
 def _revision(side: Revision) -> str:

@@ -63,11 +63,12 @@ def test_a_bad_destination_is_refused_before_any_work(bot_report, tmp_path, flag
     assert [path.name for path in tmp_path.iterdir()] == ["saved.json"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--json=-"]])
-def test_a_closed_pipe_does_not_look_like_a_regression(tmp_path, flags):
+@pytest.mark.parametrize(("flags", "statuses"), [([], {0}), (["--json=-"], {0}), (["--help"], {2, 120})])
+def test_a_closed_pipe_does_not_look_like_a_regression(tmp_path, flags, statuses):
+    """Python itself exits with 120 if it cannot write what is left in its buffer."""
     (tmp_path / "saved.json").write_bytes(encode_report(SAMPLES["clean"]))
     reader, writer = os.pipe()
     os.close(reader)
     command = [sys.executable, "-m", "bot", "report", tmp_path / "saved.json", *flags]
-    assert subprocess.run(command, stdout=writer, check=False).returncode == 0
+    assert subprocess.run(command, stdout=writer, check=False).returncode in statuses
     os.close(writer)

@@ -28,7 +28,7 @@ def run(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("real") / "project")
     project.commit({"lib.py": "HEAD = False\n" + LIBRARY, "bench_suite/cases.py": suite(CALLS)})
     project.write({"lib.py": "HEAD = True\n" + LIBRARY})
-    return project.compare("--timeout", "10s")
+    return project.compare("--timeout", "10s", "--markdown=-")
 
 
 def test_a_full_collection_visits_torchs_objects_too(run):

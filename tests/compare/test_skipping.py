@@ -184,6 +184,9 @@ def test_unmeasured_code_is_no_green_pass_and_can_block(project):
     assert run.status == 0
     assert run.stdout.startswith("### ⚪ No regression found in 2 benchmarks; 0 of 1 changed functions measured\n")
     assert "Not measured: `other` (`lib.py:" in run.stdout
+    (code,), (diff,) = run.report["changed_code"], run.report["diff"]
+    assert code["statements"] == [{"first": code["line"], "last": code["line"], "measured": False, "removed": False}]
+    assert [line["number"] for line in diff["hunks"][0] if line["sign"] == "+"] == [code["line"]]
     assert project.compare("--unmeasured=block").status == 1
 
 
@@ -200,5 +203,6 @@ def test_a_new_synchronisation_is_shown_with_its_line_and_can_block(project):
     project.write({"lib.py": library + ".item()"})
     run = project.compare()
     assert (run.status, run.verdicts) == (0, {"work": "unchanged"})
+    assert [part["measured"] for part in run.report["changed_code"][0]["statements"]] == [True]
     assert f"1 new synchronisation (item), at lib.py:{len(library.splitlines())}" in run.stdout
     assert project.compare("--counts=block").status == 1

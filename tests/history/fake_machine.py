@@ -46,8 +46,8 @@ class Machine:
         if any(side.commit in self.unbuildable for side in revisions):
             raise UserError("The build failed.")
         settings = request.settings or override(Settings(), request.overrides)
-        twins = {name: name if name in base else _lookalike(head[name], base, head) for name in head if "/" not in name}
-        chosen = Selection(settings, request.patterns).names({name for name in (*base, *head) if "/" not in name})
+        twins = {name: name if name in base else _lookalike(head[name], base, head) for name in _cases(head)}
+        chosen = Selection(settings, request.patterns).names({*_cases(base), *_cases(head)})
         chosen -= set() if self.times_imports else {IMPORT}
         cases = [
             self._case(name, twin, base.get(twin), head[name], settings.threshold)
@@ -103,6 +103,10 @@ class Machine:
             result = _measurement(Condition.IMPORT, look, once.MIN_SHARE)
             result = replace(result, verdict=Verdict.UNCHANGED, interval=None, pairs=1)
         return _decided(case, result, (result,))
+
+
+def _cases(times):
+    return [name for name in times if not name.endswith(tuple(f"/{condition}" for condition in Condition))]
 
 
 def _verdict(ratio, threshold):

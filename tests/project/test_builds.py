@@ -104,11 +104,12 @@ def test_a_cached_build_is_never_stale(project, prepared, monkeypatch, tmp_path)
 
 
 def test_a_failed_build_exits_2_with_the_end_of_its_log(project):
-    project.commit(COMPILED | {"bench_suite/cases.py": suite_of("op"), "csrc/steps.h": "#error no steps here"})
+    project.commit(COMPILED | {"bench_suite/cases.py": suite_of("op"), "csrc/steps.h": "#error ##[error]no steps here"})
     run = project.compare()
     assert run.status == 2
     assert "The build of base" in run.stderr
     assert "no steps here" in run.stderr
+    assert "##[" not in run.stderr  # A CI runner would take that for a command.
 
 
 def test_compiled_code_that_no_build_reads_is_not_measured(project, tmp_path):

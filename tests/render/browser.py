@@ -54,7 +54,9 @@ class Tab:
             self._receive()
 
     def value(self, expression):
-        reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
+        reply = self.send(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True, userGesture=True
+        )
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 

@@ -5,10 +5,14 @@ from bot.model.report import (
     Acceptance,
     Case,
     Cause,
+    ChangedCode,
+    ChangedStatement,
     Difference,
+    DiffLine,
     Edit,
     Environment,
     Explanation,
+    FileDiff,
     Memory,
     Method,
     Operator,
@@ -106,6 +110,28 @@ EXPLAINED = report(
 )
 SAMPLES = {"clean": CLEAN, "mixed": MIXED, "failure": FAILURE, "unfinished": UNFINISHED, "nothing": NOTHING}
 SAMPLES["explained"] = EXPLAINED
+NORM_DIFF = (
+    DiffLine(" ", 40, "def rms_norm(x, centre=False):"),
+    DiffLine("+", 41, "    x = x.clone()"),
+    DiffLine("+", 42, "    # Centring is optional."),
+    DiffLine(" ", 43, "    if centre:"),
+    DiffLine("-", 42, "        x = x - x.mean()"),
+    DiffLine("+", 44, "        x = x - x.median("),
+    DiffLine("+", 45, "        )"),
+)
+PARTLY_MEASURED = {
+    "changed_code": (
+        ChangedCode(
+            "rms_norm",
+            "mylib/norm.py",
+            44,
+            False,
+            statements=(ChangedStatement(41, 41, True), ChangedStatement(44, 45, False)),
+        ),
+    ),
+    "diff": (FileDiff("mylib/norm.py", (NORM_DIFF,), omitted=7),),
+}
+SAMPLES["unmeasured"] = report(*QUIET, **PARTLY_MEASURED)
 
 
 def many_regressions(number):
@@ -136,6 +162,8 @@ def saying(text):
         arguments=(text,),
         notes=(text,),
         problems=(text,),
+        changed_code=(ChangedCode(text, text, 1, False, reason=text),),
+        diff=(FileDiff(text, ((DiffLine("+", 1, text[:200]),),)),),
     )
 
 

@@ -54,5 +54,6 @@ def test_a_shell_reads_the_name_back_from_the_reproduce_command(name):
 
 
 def test_a_file_that_fails_to_load_is_reproduced_without_a_pattern():
-    broken = report(Case("bench_suite/ops.py", Verdict.FAILED, cause="SyntaxError"))
-    assert "-k" not in view(broken).reproduce.split()
+    broken = report(Case("bench_suite/ops.py", Verdict.FAILED, cause="SyntaxError", is_file=True))
+    assert view(broken).reproduce == "bot compare 1a2b3c4 5d6e7f8"
+    assert view(report(Case("parse.py", Verdict.FAILED))).reproduce.endswith(" -k parse.py")

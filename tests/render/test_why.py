@@ -12,6 +12,7 @@ from bot.render import why, wording
 from bot.render.findings import findings, scope
 from bot.render.markdown import COMMENT_BYTES, CommentContext, comment
 from tests.render.sample_reports import CAT, CLONE, EXPLAINED, QUIET, because, cat, report, timed
+from tests.render.test_terminal import printed
 
 SIZES = range(1, 41)
 
@@ -26,6 +27,21 @@ def test_forty_shapes_with_one_cause_are_one_finding():
 
 def test_a_finding_that_holds_everywhere_says_so():
     assert scopes(*(cat(size, 2) for size in SIZES)) == ["all 40 cases of cat"]
+
+
+def test_twenty_benchmarks_that_one_line_slowed_are_one_row():
+    cases = [
+        timed(f"op{n}", "regression", 2 + n, family=f"op{n}" * (n % 2), explanation=because(CLONE)) for n in range(20)
+    ]
+    assert scopes(*cases, *QUIET) == ["20 benchmarks with this cause"]
+    assert comment(report(*cases)).count("aten::clone") == 1
+    lines = printed(report(*cases)).splitlines()
+    assert (sum("× slower" in line for line in lines), "    and 14 more" in lines) == (6, True)
+
+
+def test_families_with_no_line_or_operator_in_common_stay_apart():
+    vague = because(Cause(Reason.PYTHON))
+    assert not scopes(*(timed(name, "regression", 2, family=name, explanation=vague) for name in "abc"))
 
 
 def test_two_parameters_can_say_where_it_holds():
@@ -72,7 +88,7 @@ def test_a_speedup_that_changed_the_result_is_no_good_news():
     changed = timed("gelu", "speedup", 0.5, difference=Difference("result", "dtype", "float32", "float16"))
     text = comment(report(changed, *QUIET))
     assert text.startswith("### ⚠️ 1 changed result in 4 benchmarks\n")
-    assert "**" not in text
+    assert "| 2.0× faster (" in text  # Not in bold.
 
 
 def test_a_shape_is_one_piece_of_code():

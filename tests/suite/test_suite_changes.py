@@ -130,6 +130,7 @@ def test_a_new_case_is_judged_if_base_can_run_it(cases):
 @pytest.mark.parametrize("name", ["broken_by_edit", "bench_suite/typo.py"])
 def test_breaking_the_suite_is_a_failure(cases, name):
     assert (cases[name]["verdict"], cases[name]["same_on_base"]) == ("failed", False)
+    assert cases[name]["is_file"] == name.endswith(".py")
 
 
 @pytest.mark.parametrize(("origin", "verdict"), [("head", "unchanged"), ("each", "regression")])
