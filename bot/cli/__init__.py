@@ -71,7 +71,10 @@ def main() -> NoReturn:
     except click.ClickException as error:
         click.echo(f"{ERROR_PREFIX}{error.format_message()}", err=True)
     except (UserError, OSError) as error:
-        click.echo(f"{ERROR_PREFIX}{error}", err=True)
+        from bot.render.escape import plain_lines
+
+        # The error may quote a build's log, whose lines a CI runner must not take for commands.
+        click.echo(ERROR_PREFIX + "\n".join(plain_lines(str(error))), err=True)
     except click.Abort:
         sys.exit(INTERRUPTED)
     except Exception:

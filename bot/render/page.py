@@ -19,6 +19,7 @@ from bot.model.report import (
     Report,
     Timings,
     Usage,
+    Verdict,
 )
 from bot.render import conditions, why, wording
 from bot.render.commands import compare_command, selector
@@ -34,9 +35,7 @@ def page(report: Report) -> str:
     shown, groups, files = view(report), findings(report), annotated_diff(report)
     group_of = {name: index for index, finding in enumerate(groups) for name in finding.cases}
     plotted, curves_of = curves(report.cases)
-    cases = sorted(
-        worst_first(report.cases), key=lambda case: (not (gate.blocks(case) or case.is_news), case.untouched)
-    )
+    cases = sorted(worst_first(report.cases), key=_rank)
     data = {
         "threshold": report.method.threshold,
         "command": compare_command(report),
@@ -67,6 +66,11 @@ def page(report: Report) -> str:
     )
 
 
+def _rank(case: Case) -> tuple[bool, ...]:
+    is_news = gate.blocks(case) or case.is_news
+    return not is_news, not is_news and case.verdict is Verdict.UNCHANGED, case.untouched
+
+
 def _case(case: Case) -> dict[str, Any]:
     def seconds(timings: Timings) -> float:
         nanoseconds = timings.mean if case.statistic == "mean" or not timings.blocks else median(timings.blocks)
@@ -78,7 +82,7 @@ def _case(case: Case) -> dict[str, Any]:
     row = row_of(case)
     return msgspec.structs.asdict(row) | {
         "emphasised": row.emphasised,
-        "ratio": None if case.untouched else case.ratio,
+        "ratio": None if case.verdict is Verdict.UNCHANGED and not case.interval else case.ratio,
         "range": case.interval,
         "seconds": [case.base_seconds, case.head_seconds],
         "peak": peaks[1],

@@ -76,8 +76,9 @@ def row_of(case: Case) -> CaseRow:
     if case.untouched:
         return CaseRow(case.name, case.verdict, "", "", "runs nothing that changed", "", marks=tuple(_marks(case)))
     row = timing_row(case.name, case)
-    if case.is_news and case.verdict is Verdict.UNCHANGED:
-        row = structs.replace(row, change="unchanged", interval="")  # Its news is not about time.
+    # A figure would distract from news that is not about time. With no interval, it comes from too few pairs to trust.
+    if case.verdict is Verdict.UNCHANGED and (case.is_news or not case.interval):
+        row = structs.replace(row, change="unchanged", interval="")
     return structs.replace(
         row,
         size=derivation.size(case),

@@ -115,7 +115,7 @@ def test_could_not_compare_replaces_the_old_verdict(hub, runner):
     runner.publish(CLEAN)
     runner.publish(report(problems=("The build failed.",)))
     [comment] = hub.own_comments()
-    assert "Could not compare\n\nThe build failed." in comment
+    assert "Could not compare\n\n**Not passed.**\n\nThe build failed." in comment
     assert hub.statuses[-1]["state"] == "error"
 
 
@@ -124,7 +124,7 @@ def test_thousands_of_regressions_fit_the_comment_the_status_and_the_summary(hub
     step = runner.publish(report(*(case(f"{'ü' * 150}{i}", 1.1 + i / 1000) for i in range(2000)), *others))
     [comment] = hub.own_comments()
     assert "3,000 regressions" in comment
-    assert "ü1999`" in comment.split("\n")[5 + 2 * comment.count("The budget ended")]
+    assert "ü1999`" in comment.split("\n")[7 + 2 * comment.count("The budget ended")]
     assert f"[full report]({hub.origin}/team/lib/actions/runs/5)" in comment
     assert len(comment) < len(step.summary) < len(step.summary.encode()) < 1 << 20
     assert hub.statuses[0]["state"] == "failure"

@@ -166,6 +166,7 @@ def test_a_phone_shows_every_figure_whole(tab, show):
     assert tab.value("[...document.querySelectorAll('.case > td')].every((td) => td.scrollWidth <= td.clientWidth)")
     open_every_row(tab)
     assert tab.value("document.documentElement.scrollWidth") == 390
+    assert tab.value("[...document.querySelectorAll('.scrolls')].every((box) => box.scrollWidth <= box.clientWidth)")
 
 
 def test_a_case_from_a_test_plots_its_time_against_its_size(tab, show):
@@ -287,13 +288,13 @@ def test_5000_cases_are_plotted_sorted_and_filtered(tab, show):
     samples = (Pair(True, 1, Timings((1e3,), 1e3, 1), Timings((2e3,), 2e3, 1)),) * 8
     verdicts = ["speedup"] * 1000 + ["unchanged"] * 4000
     show(report(*(timed(f"op{n}", verdict, 0.5 + n / 1e4, samples=samples) for n, verdict in enumerate(verdicts))))
-    assert (points(tab), tab.texts("#count")) == (5000, ["200 of 5,000 rows"])
+    assert (points(tab), tab.texts("#count")) == (5000, ["50 of 5,000 rows"])
     tab.click("[data-sort=ratio]")
     assert tab.texts(".name")[:2] == ["op4999", "op4998"]
     tab.click("[data-kind=speedup]")
     tab.click("#more")
-    assert (points(tab), tab.texts(".name")[0], tab.texts("#count")) == (1000, "op999", ["400 of 1,000 rows"])
-    assert tab.value("document.activeElement.textContent") == "op799"
+    assert (points(tab), tab.texts(".name")[0], tab.texts("#count")) == (1000, "op999", ["100 of 1,000 rows"])
+    assert tab.value("document.activeElement.textContent") == "op949"
     tab.type("#search", " OP99")
     assert tab.texts("[data-kind=speedup]") == ["speedup 11"]
     assert tab.texts(".name") == [f"op{n}" for n in (*range(999, 989, -1), 99)]

@@ -75,3 +75,7 @@ def test_a_case_from_a_test_gives_its_size_and_its_test():
 def test_news_that_is_not_about_time_reads_unchanged():
     text = comment(report(timed("clip", "unchanged", 1.0, kept=Kept(0, 256 << 10))))
     assert "| unchanged  | keeps 256 KB a call |" in text
+
+
+def test_a_single_look_at_an_import_gives_no_figure():
+    assert row_of(Case("import lib", Verdict.UNCHANGED, 0.28, None, None, 1, 7e-3, 2e-3)).change == "unchanged"

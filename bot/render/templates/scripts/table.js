@@ -1,6 +1,6 @@
 // The table of benchmarks: its rows, filters and order, and the address that records them.
 
-const PAGE_ROWS = 200;
+const PAGE_ROWS = 50; // Laying rows out is what makes a click slow.
 const { findings, cases } = data;
 const state = {}; // The filter, the order and the number of rows. `readAddress` fills it in.
 const opened = new Set();
@@ -122,10 +122,12 @@ function listed() {
   });
 }
 
-function drawTable() {
+// The first `kept` rows are on the page already.
+function drawTable(kept = 0) {
   const rows = listed();
   const drawn = rows.slice(0, state.rows);
-  find("#cases > tbody").replaceChildren(...drawn.flatMap(([entry, role]) => row(entry, role)));
+  if (!kept) find("#cases > tbody").replaceChildren();
+  find("#cases > tbody").append(...drawn.slice(kept).flatMap(([entry, role]) => row(entry, role)));
   find("#count").textContent = `${drawn.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
   find("#count").hidden = find("#more").hidden = drawn.length === rows.length;
 }
@@ -146,7 +148,7 @@ function reveal(entry) {
 function showMore() {
   const [next] = listed()[state.rows];
   state.rows += PAGE_ROWS;
-  drawTable();
+  drawTable(state.rows - PAGE_ROWS);
   find(`[data-key="${next.index}"]`).focus();
 }
 
