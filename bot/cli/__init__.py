@@ -39,6 +39,12 @@ class Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([*SUMMARIES.items()])
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # Click would exit with status 1, which means a regression.
+            raise UserError("A pipe was closed before the command had finished.") from error
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 
@@ -67,7 +73,10 @@ def main() -> NoReturn:
     except click.ClickException as error:
         click.echo(f"{ERROR_PREFIX}{error.format_message()}", err=True)
     except (UserError, OSError) as error:
-        click.echo(f"{ERROR_PREFIX}{error}", err=True)
+        from bot.render.escape import plain_lines
+
+        # The error may quote a build's log, whose lines a CI runner must not take for commands.
+        click.echo(ERROR_PREFIX + "\n".join(plain_lines(str(error))), err=True)
     except click.Abort:
         sys.exit(INTERRUPTED)
     except Exception:
