@@ -77,7 +77,10 @@ class ConditionComparison:
 
         extras: dict[Task, dict[Task, Rules]] = {task: {} for task in tasks}
         for index, (task, conditions) in enumerate(further.items()):
+            found = outcomes[task].measurement(steady[task], rules[task])
             for condition in conditions if not outcomes[task].errors else {Condition.FRESH_OBJECT} & {*conditions}:
+                if not plan.could_matter(condition, traces[task], found, self._context.cores):
+                    continue
                 extra = self._further_task(condition, steady[task], outcomes[task], index)
                 share = self._further_rules(self._share(2 * possible[task]))
                 if condition in AS_USERS_RUN_IT:

@@ -5,15 +5,16 @@ repeated input and a warm-up. A case is timed without one of these only if its t
 answer.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bot.changes.lines import ChangedLines
 from bot.conditions.once import saved_before_first_call
-from bot.measure.blocks import PERIOD_CALLS, Horizon
+from bot.measure.blocks import LONG_CALL, PERIOD_CALLS, Horizon
 from bot.measure.task import Task
-from bot.model.report import Condition
+from bot.model.report import FLAGGED, Condition, Measurement
 from bot.model.sides import Side, Sides
 from bot.runner.launchers import Runtime
 from bot.worker.protocol.messages import Calling, Clock
@@ -35,6 +36,8 @@ MIN_NEW_OBJECTS = 50
 LARGE_OPERATOR = 1 << 14
 # Bytes. For an allocation this large, glibc's default malloc may ask the kernel for new pages in every call.
 LARGE_ALLOCATION = 128 << 10
+PAGE_SECONDS_PER_BYTE = 1.5e-9  # The cost of new pages, 6 µs each. That is about twice what a virtual machine takes.
+FIRST_CALL_NOISE = 1.2  # One traced call can take this many times as long as another by chance.
 IDLE_SECONDS = 50e-6  # A call that does nothing takes less than this, even with cold caches.
 IDLE_FACTOR = 5  # A call counts as idle only if it is at least this many times faster than the case's first call.
 # Target lengths of a block, in nanoseconds. POOL_BLOCK is longer than it takes to wake a thread pool, or for a GPU to
@@ -69,13 +72,18 @@ def steady_task(task: Task, traces: Sides[Trace], context: Context) -> Task:
     if _on_gpu(traces):
         return replace(task, device="cuda", calling=replace(task.calling, clock=Clock.GPU), block_time=POOL_BLOCK)
     if not uses_helpers(traces):
-        return task
+        at_once = (side for side in Side if _is_steady_at_once(traces[side]) and not task.horizon)
+        return replace(task, steady_at_once=frozenset(at_once))
     outlives_calls = any(trace.helpers.background or trace.changes_state for trace in traces)
     block_time = BACKGROUND_BLOCK if outlives_calls else POOL_BLOCK
     # On one core, use total CPU time, which measures the helpers' work precisely. It leaves out time spent waiting,
     # which the all-cores condition measures.
     calling = replace(task.calling, clock=Clock.TOTAL if task.threads == 1 else Clock.WALL)
     return replace(task, calling=calling, runtime=Runtime(pause=True), block_time=block_time)
+
+
+def _is_steady_at_once(trace: Trace) -> bool:
+    return 1e9 * trace.seconds >= LONG_CALL and trace.first_seconds <= FIRST_CALL_NOISE * trace.seconds
 
 
 def further_conditions(traces: Sides[Trace], context: Context) -> Iterator[Condition]:
@@ -88,9 +96,29 @@ def further_conditions(traces: Sides[Trace], context: Context) -> Iterator[Condi
         yield Condition.FRESH_OBJECT
 
 
+def could_matter(condition: Condition, traces: Sides[Trace], steady: Measurement, cores: int) -> bool:
+    """Whether a further condition could undo or outdo the change that the steady condition found."""
+    if steady.verdict not in FLAGGED or not (steady.interval and steady.base_seconds):
+        return True
+    if condition is Condition.ALL_CORES:
+        # All cores can make head that many times faster at best.
+        return steady.interval[0] < 2 * cores or uses_helpers(traces) or parallelism_differs(traces)
+    if condition is Condition.DEFAULT_ALLOCATOR:
+        change = steady.base_seconds * min(abs(end - 1) for end in steady.interval)
+        return max(map(_most_spent_on_pages, traces)) > change / 2
+    return True
+
+
+def _most_spent_on_pages(trace: Trace) -> float:
+    """The seconds that a call would lose if the allocator took new pages for every large block."""
+    if not trace.work or trace.work.python_peak >= LARGE_ALLOCATION:  # Only torch's allocations are all known.
+        return math.inf
+    return PAGE_SECONDS_PER_BYTE * sum(size for size in trace.work.allocations if size >= LARGE_ALLOCATION)
+
+
 def under(condition: Condition, steady: Task, cores: int) -> Task:
     """The task that times a case under a further condition."""
-    task, calling = replace(steady, condition=condition), steady.calling
+    task, calling = replace(steady, condition=condition, steady_at_once=frozenset()), steady.calling
     match condition:
         case Condition.ALL_CORES:
             runtime, block_time = Runtime(free_threads=True), max(POOL_BLOCK, steady.block_time)

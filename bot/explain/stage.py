@@ -103,7 +103,7 @@ class _Stage:
                         self.finished[case.name], self.missed[case.name] = case, (Check.BOTH, repr(error))
 
         self._pool.map(summarize, Side, threads, one_lane=one_lane)
-        self._pool.map(follow_up, range(2), threads, one_lane=one_lane)
+        self._pool.map(follow_up, range(self._pool.lanes), threads, one_lane=one_lane)
 
     def _summarize(self, prober: Prober, case: Case, side: Side) -> None:
         task = self._results[case.name].steady

@@ -8,7 +8,7 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple, Protocol
 
 from bot.model.sides import Side
@@ -17,9 +17,13 @@ from bot.worker.protocol.messages import BlockTimes
 # The target time of a block. The sooner the sides swap, the less a change in machine speed can favor one.
 BLOCK_TIME = 100e3
 LONG_CALL = 50e6  # A call this long needs no untimed calls to warm the caches, and timing it once per pair is enough.
-# How long to time each side in a short run. Past this, another pair adds more precision than more blocks do.
+# A short run starts with the rounds that fit in PAIR_TIME a side, within these limits. A median needs at least three
+# to ignore an outlier.
 PAIR_TIME = 1.2e6
-MIN_ROUNDS, MAX_ROUNDS = 3, 6  # Rounds per short run. A median needs at least three to ignore an outlier.
+MIN_ROUNDS, USUAL_ROUNDS = 3, 4
+MAX_ROUNDS = 40  # On a noisy machine, rounds are added up to this number.
+EXTRA_TIME = 2  # The added rounds may take this many times the pair's overhead.
+SWITCH_TIME = 50e3  # The approximate time to pass the turn from one side to the other.
 LONG_RUN_CALLS = 50  # A long run catches any cost that occurs at least once in this many calls.
 # The time limit per side for a long run. It does not apply if a scan found a cost that is rarer than once in
 # LONG_RUN_CALLS calls.
@@ -36,6 +40,7 @@ SEGMENTS = 10  # A scan is split into this many segments, which leaves each enou
 # A log ratio, about 3%. Longer runs are not worth it if the ratio of head to base moves by less than this during a
 # scan, or if rare slow calls add less than this.
 MIN_SHIFT = 0.03
+BRIEF_START_ROUNDS = 6  # The rounds at the start of a scan that are checked for a brief start-up phase.
 SPIKE_FACTOR = 2  # A block that takes this many times the usual time is treated as containing a rare cost.
 
 
@@ -107,6 +112,13 @@ class BlockSpec(NamedTuple):
     time: float = BLOCK_TIME
 
 
+class Effort(NamedTuple):
+    """How hard to try for a precise ratio in one pair."""
+
+    noise: float = math.inf  # The standard error of the log ratio that is good enough.
+    overhead: float = 0  # What the pair cost before its first round, to start the workers and set the case up.
+
+
 class BlockPlan:
     """The block sizes and the number of rounds for a case, given each side's cost per call."""
 
@@ -119,9 +131,10 @@ class BlockPlan:
             side: (_warm_calls(pace, spec.threads), max(1, round(spec.time / pace))) for side, pace in paces.items()
         }
         self.calls = min(map(sum, self.sizes.values()))
+        self.round_time = sum(sum(self.sizes[side]) * cost + SWITCH_TIME for side, cost in costs.items())
         # The number of rounds to discard. The first round after set-up is slow, which matters only for short calls.
         self.discarded = int(self.cost < LONG_CALL)
-        self.rounds = min(MAX_ROUNDS, max(MIN_ROUNDS, round(PAIR_TIME / self.cost))) if self.discarded else 1
+        self.rounds = min(USUAL_ROUNDS, max(MIN_ROUNDS, round(PAIR_TIME / self.cost))) if self.discarded else 1
 
     def rounds_for(self, calls: int) -> int:
         """Return the rounds needed for `calls` calls, capped by LONG_RUN_TIME but never fewer than in a short run."""
@@ -154,19 +167,18 @@ def warm_up(sides: OpenSides, calibration: Calibration, extra_calls: int = 0) ->
             case.block(calls, 0)
 
 
-def short_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec) -> Run:
+def short_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec, effort: Effort) -> Run:
     plan = BlockPlan(calibration.costs, spec)
     warm_up(sides, calibration)
-    return Run(plan.run(sides, plan.discarded + plan.rounds)[plan.discarded :], calibration)
+    rounds = plan.run(sides, plan.discarded + plan.rounds)[plan.discarded :]
+    return Run(_until_precise(rounds, sides, plan, effort), calibration)
 
 
-def moving_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec, time: float) -> Run:
-    """Run a few rounds at each of several memory placements, aiming to take `time` in total.
-
-    This is for cases whose pairs differ widely.
-    """
+def moving_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec, effort: Effort) -> Run:
+    """Run a few rounds at each of several memory placements. This is for cases whose pairs differ widely."""
     plan = BlockPlan(calibration.costs, spec)
-    placements = round(time / (MOVE_TIME + MIN_ROUNDS * plan.calls * plan.cost))
+    # When a new pair is expensive, it pays to measure longer in this one.
+    placements = round(effort.overhead / (len(sides) * MOVE_TIME + MIN_ROUNDS * plan.round_time))
     each = min(plan.rounds, MIN_ROUNDS)
     warm_up(sides, calibration)
     rounds = plan.run(sides, plan.discarded + each)[plan.discarded :]
@@ -174,7 +186,28 @@ def moving_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec, time
         for case in sides.values():
             case.move()
         rounds += plan.run(sides, each)
-    return Run(rounds, calibration)
+    return Run(_until_precise(rounds, sides, plan, effort), calibration)
+
+
+def _until_precise(rounds: list[Round], sides: OpenSides, plan: BlockPlan, effort: Effort) -> list[Round]:
+    """Add rounds while the blocks are noisy, since a round costs far less than another pair."""
+    limit = min(MAX_ROUNDS, 2 * plan.rounds + EXTRA_TIME * effort.overhead / plan.round_time)
+    while MIN_ROUNDS <= len(rounds) < limit and _noise(rounds) > effort.noise:
+        rounds = rounds + plan.run(sides, 1)
+    return rounds
+
+
+def _noise(rounds: Sequence[Round]) -> float:
+    """A rough standard error of the log ratio, from the spread of each side's faster blocks.
+
+    It ignores which side is the slower, so stopping on it favours neither.
+    """
+    count, variance = len(rounds) // 2 + 1, 0.0
+    for side in rounds[0]:
+        faster = sorted(math.log(samples[side].per_call) for samples in rounds)[:count]
+        mean = fmean(faster)
+        variance += fmean([(value - mean) ** 2 for value in faster])
+    return math.sqrt(variance / (len(rounds) / 2))
 
 
 def long_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec, rng: random.Random) -> Run:
@@ -245,7 +278,7 @@ def _settled_ratio(rounds: Sequence[Round]) -> int:
 
     # Compare the end of the scan with its start, in two ways. The whole first segment reveals a slow trend, and the
     # first few rounds reveal a brief start-up phase.
-    if not (differs_from_the_end(size) or differs_from_the_end(min(size, MAX_ROUNDS))):
+    if not (differs_from_the_end(size) or differs_from_the_end(min(size, BRIEF_START_ROUNDS))):
         return 0
     settled = (
         start for start, level in zip(starts, levels, strict=True) if abs(level - levels[-1]) <= tolerance(0, size) / 2

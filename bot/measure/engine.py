@@ -1,5 +1,6 @@
 """Spends pairs of workers on the cases whose answer is open, until all are settled or the budget ends."""
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +14,13 @@ from bot.measure.task import Task
 from bot.model.report import Condition, Measurement, Obstacle, Pair, Timings, Verdict
 from bot.model.sides import Side, Sides
 from bot.runner.client import WorkerError
-from bot.stats.verdicts import Judgement, Rules, judge, wants_long_run
+from bot.stats.verdicts import Judgement, Rules, is_plain, judge, tolerable_noise, wants_long_run
 
 # For this many of a case's first pairs, check that each worker imported only its own side's code. The check is too slow
 # to make for every pair.
 AUDITED_PAIRS = 2
 # The number of workers that time a case which runs only on head. Three is the fewest whose median ignores an outlier.
 SOLO_PROCESSES = 3
-# How long a side may spend in `blocks.moving_run`, as a share of the time that its workers took to start. When new
-# workers are slow to start, it pays to measure longer in the ones that we have.
-MOVING_SHARE = 0.25
 SHORT_CALIBRATION = 8  # The calls that show a steady cost and its warm-up, when rare costs are not looked for.
 FRESH_SET_UPS = 4  # Set-ups per pair under the fresh-object condition: one to warm up, and three to take a median from.
 
@@ -184,8 +182,13 @@ class Engine:
         def measure(turn: Turn) -> blocks.Run:
             # Ask `wants_long_run` at the last moment, because a pair on another lane may have just made the long run
             # that was needed.
-            own = rules[turn.task]
-            return self._run(turn, due[turn.task], wants_long_run(pairs[turn.task], own), own.rare_costs)
+            own, so_far = rules[turn.task], pairs[turn.task].copy()
+            noise = tolerable_noise(so_far, own)
+            return self._run(turn, due[turn.task], wants_long_run(so_far, own), own.rare_costs, noise)
+
+        def needs_warming(task: Task, side: Side) -> bool:
+            # An untimed call would double the cost of a long call's pair, and could not alter a plain result.
+            return not (side in task.steady_at_once and is_plain(pairs[task].copy()))
 
         def record(turn: Turn, run: blocks.Run) -> None:
             self._keep_calibration(turn.task, run)
@@ -213,10 +216,16 @@ class Engine:
                 Job(group, order, self._seed(), audit and index < AUDITED_PAIRS, numbers[index])
                 for index, order in enumerate(orders)
             ]
-        self._scheduler.run("Measuring" if first else f"Confirming {len(due)}", jobs, measure, record)
+        stage = "Measuring" if first else f"Confirming {len(due)}"
+        self._scheduler.run(stage, jobs, measure, record, needs_warming=needs_warming)
 
     def _run(
-        self, turn: Turn, so_far: Judgement = _UNJUDGED, recalibrate: bool = False, rare_costs: bool = True
+        self,
+        turn: Turn,
+        so_far: Judgement = _UNJUDGED,
+        recalibrate: bool = False,
+        rare_costs: bool = True,
+        noise: float = math.inf,
     ) -> blocks.Run:
         task, rng = turn.task, random.Random(self._seed())
         spec, calibration = blocks.BlockSpec(task.threads, task.block_time), self._calibrations.get(task)
@@ -232,9 +241,10 @@ class Engine:
             return blocks.scan(turn.sides, run, task.horizon, spec) if task.horizon else run
         if so_far.statistic == "mean":
             return blocks.long_run(turn.sides, calibration, spec, rng)
+        effort = blocks.Effort(noise, 1e9 * turn.overhead)
         if so_far.noisy and not task.calling.heap_history:
-            return blocks.moving_run(turn.sides, calibration, spec, 1e9 * turn.start_up * MOVING_SHARE)
-        return blocks.short_run(turn.sides, calibration, spec)
+            return blocks.moving_run(turn.sides, calibration, spec, effort)
+        return blocks.short_run(turn.sides, calibration, spec, effort)
 
     def _keep_calibration(self, task: Task, run: blocks.Run) -> None:
         """Keep the calibration with the shortest warm-up, since noise can only make a start look slower."""

@@ -25,6 +25,7 @@ from bot.runner.side_parents import SharedImport
 from bot.worker.protocol.messages import Close, Footprint, Load, Open, Origin
 
 Result = TypeVar("Result")
+NeedsWarming = Callable[[Task, Side], bool]  # Whether a side has to make an untimed first call.
 
 # To avoid running out of memory, a case with more bytes of input than this waits until no other lane has such a case
 # open. There are up to eight workers, and each holds the inputs, a copy of them and the results.
@@ -47,7 +48,7 @@ class Turn:
     job: Job
     task: Task
     sides: Mapping[Side, OpenCase]
-    start_up: float  # The workers' start-up time in seconds, divided by the number of tasks in the job.
+    overhead: float  # Seconds spent on setting the task up, plus its share of those spent on starting the workers.
 
 
 class Scheduler:
@@ -97,6 +98,7 @@ class Scheduler:
         *,
         budgeted: bool = True,
         one_lane: bool = False,
+        needs_warming: NeedsWarming = lambda *_: True,
     ) -> None:
         """Run the jobs, calling `measure` on each task.
 
@@ -114,7 +116,7 @@ class Scheduler:
                 self._progress(stage, next(done), total)
 
         def run_job(job: Job, cores: Cores) -> None:
-            self._run_job(job, cores, measure, recorded, budgeted)
+            self._run_job(job, cores, measure, recorded, budgeted, needs_warming)
 
         for (threads, device), batch in batches.items():
             self._pool.map(run_job, batch, threads, one_lane or device != "cpu")
@@ -126,6 +128,7 @@ class Scheduler:
         measure: Callable[[Turn], Result],
         record: Callable[[Turn, Result], None],
         budgeted: bool,
+        needs_warming: NeedsWarming,
     ) -> None:
         trees = [job.tasks[0].targets[side].tree for side in job.order]
         launched, start_up = self._clock(), None
@@ -139,10 +142,11 @@ class Scheduler:
             }
             try:
                 _load(task, sides, loaded)
+                ready = self._clock()
+                start_up = start_up or (ready - launched) / len(job.tasks)
                 with contextlib.ExitStack() as opened:
-                    self._open(task, job.seed, sides, opened)
-                    start_up = start_up or (self._clock() - launched) / len(job.tasks)
-                    result = measure(turn := Turn(job, task, sides, start_up))
+                    self._open(task, job.seed, sides, opened, needs_warming)
+                    result = measure(turn := Turn(job, task, sides, start_up + self._clock() - ready))
                 record(turn, result)
             except MachineBusyError:
                 self.abandon(task, Obstacle.BUSY_MACHINE)
@@ -168,16 +172,22 @@ class Scheduler:
             if job.audit:
                 self._pool.share(workers.audit())
 
-    def _open(self, task: Task, seed: int, sides: Mapping[Side, OpenCase], opened: contextlib.ExitStack) -> None:
+    def _open(
+        self,
+        task: Task,
+        seed: int,
+        sides: Mapping[Side, OpenCase],
+        opened: contextlib.ExitStack,
+        needs_warming: NeedsWarming,
+    ) -> None:
         known = self._footprints.get(task)
-        footprint, queued = known or Footprint(), False
+        footprint, pure, queued = known or Footprint(), bool(known and not known.resets), False
         for side, case in sides.items():
             if footprint.input_size > LARGE_INPUTS and not queued:
                 queued = opened.enter_context(self._large_case)
             delay = self._planted_delay if side is Side.HEAD and len(sides) > 1 else 0
-            found = case.open(
-                Open(task.targets[side].address, seed, bool(known and not known.resets), delay, task.calling)
-            )
+            warm = not pure or bool(footprint.deferral) or needs_warming(task, side)
+            found = case.open(Open(task.targets[side].address, seed, pure, delay, task.calling, warm))
             opened.callback(_close, case)
             footprint = _larger(footprint, found)
         for case in sides.values():

@@ -32,4 +32,6 @@ class Task:
     block_time: float = BLOCK_TIME
     horizon: Horizon | None = None  # Set if later calls may cost more or less than the first ones.
     skipped_calls: int = 0  # Untimed calls to make before measuring.
+    # The sides whose calls are long, and whose first call takes no longer than later ones.
+    steady_at_once: frozenset[Side] = frozenset()
     group: int = 0  # Tasks of different groups never share workers.

@@ -9,6 +9,7 @@ from bot.model.report import FLAGGED, Case, Condition, Measurement, Obstacle, Ve
 from bot.render import wording
 
 _OTHER_SIZE = 2  # A second condition with the same verdict is mentioned if the changes differ by this factor.
+_LARGE_CHANGE = 0.1  # A log ratio. If the median call changed by this much, most calls did.
 _LABELS = {
     Condition.DEFAULT_ALLOCATOR: "with the default allocator",
     Condition.NEW_INPUTS: "with new inputs",
@@ -75,11 +76,12 @@ def _steady_label(decided: Condition) -> str:
 
 
 def _only_some_calls_changed(case: Case) -> bool:
-    """Whether the median call's change differs from the reported change by more than half of the reported change."""
+    """Whether the median call hardly changed. On a busy machine it often differs from the mean for other reasons."""
     typical = [
         median(head / base for base, head in zip(pair.base.blocks, pair.head.blocks, strict=False))
         for pair in case.samples
         if pair.base.blocks and pair.head.blocks and all(pair.base.blocks)
     ]
     change = math.log(case.ratio or 1)
-    return not typical or abs(math.log(median(typical) or 1) - change) > abs(change) / 2
+    along = math.log(median(typical) or 1) * math.copysign(1, change) if typical else 0
+    return along < min(abs(change) / 4, _LARGE_CHANGE)

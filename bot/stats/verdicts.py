@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from statistics import fmean, median, pstdev
 
 from bot.model.report import Interval, Method, Pair, Statistic, Verdict
-from bot.stats.crossover import Crossover
+from bot.stats.crossover import Crossover, tail
 
 # The numbers of pairs at which a case is judged. They are fixed in advance, so their error rates can be summed.
 LOOKS = (8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256)
@@ -26,13 +26,16 @@ USUAL_MAX_PAIRS = 64
 # Each look spends this share of the false alarm budget that is left. Early looks get the most, since most cases stop
 # early.
 SPENDING_RATE = 0.3
+# With few pairs, even the clearest result has a large p-value. A look may spend up to this share of what is left, if
+# that is what the clearest result needs. Otherwise the look can flag nothing, and spends nothing.
+MAX_SPENDING_RATE = 0.75
 # Up to USUAL_MAX_PAIRS, each look's interval may miss this many times as often as the previous look's. The sum is more
 # than the false pass budget, but looks share most of their pairs, so their misses are mostly the same ones. The chance
 # of any miss depends only on ranks, and tests/stats/test_error_budgets.py checks that it is within the budget.
 INTERVAL_DECAY = 0.9
 # The share of the false alarm budget that goes to testing the mean time. The test of the typical call's time gets the
 # rest, because it decides most cases.
-MEAN_SHARE = 0.25
+MEAN_SHARE = 0.1
 # To be flagged, a change must be significantly larger than this share of the threshold, not just larger than zero. Even
 # paired timings have a small bias, which would otherwise count as a change.
 MARGIN = 0.25
@@ -49,6 +52,7 @@ RUNS_TO_CONFIRM = 3
 # The number of pairs in the early check that `Rules.screen` turns on: one with base first, and one with head first.
 # That check can only call a case unchanged, so it adds no false alarms.
 SCREEN_PAIRS = 2
+PLAIN_FACTOR = 1.5  # A change by this factor is far beyond what noise or a cold start can do.
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,23 @@ def looks_slower(pairs: Sequence[Pair], rules: Rules) -> bool:
     return bool(pairs) and median(map(typical_log_ratio, pairs)) >= math.log1p(rules.method.threshold)
 
 
+def is_plain(pairs: Sequence[Pair]) -> bool:
+    """Whether every pair so far shows a very large change, in the same direction."""
+    changes, limit = [typical_log_ratio(pair) for pair in pairs], math.log(PLAIN_FACTOR)
+    return bool(changes) and (min(changes) > limit or max(changes) < -limit)
+
+
+def tolerable_noise(pairs: Sequence[Pair], rules: Rules) -> float:
+    """The noise in a pair's log ratio at which the fewest pairs would still give a verdict."""
+    return _room(median(map(typical_log_ratio, pairs)) if pairs else 0, rules) / 2
+
+
+def _room(estimate: float, rules: Rules) -> float:
+    """The distance from an estimate to the boundary of whichever verdict is easier to reach."""
+    threshold = math.log1p(rules.method.threshold)
+    return max(threshold - abs(estimate), abs(estimate) - MARGIN * threshold)
+
+
 def _assess_long_runs(pairs: Sequence[Pair], rules: Rules) -> tuple[list[Pair], bool, bool]:
     """The long runs; whether their gap between mean and typical time is real; and whether another is needed."""
     if not rules.rare_costs:
@@ -152,7 +173,7 @@ def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules,
     share = MEAN_SHARE if statistic == "mean" else 1 - MEAN_SHARE
     alarm_budget = rules.method.false_alarm_rate * share / (2 * rules.suite_size)  # The Bonferroni correction.
     change = Verdict.REGRESSION if estimate > 0 else Verdict.SPEEDUP
-    level = interval_level if change is rules.flagged else _significance_level(alarm_budget, look)
+    level = interval_level if change is rules.flagged else significance_level(alarm_budget, look)
     if abs(estimate) >= threshold and p <= level:
         verdict = change
     elif -threshold < low and high < threshold and not doubt:
@@ -164,10 +185,7 @@ def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules,
     if rules.precision and len(used) < rules.usual_pairs:
         worth_more |= min(abs(estimate), (high - low) / 2) > rules.precision
     interval = (math.exp(low), math.exp(high)) if math.isfinite(high) else None
-    # `room` is the distance from the estimate to the boundary of whichever verdict is easier to reach. The pairs count
-    # as noisy if their spread approaches that distance.
-    room = max(threshold - abs(estimate), abs(estimate) - MARGIN * threshold)
-    noisy = pstdev(value for _, value in used) > 2 / 3 * room
+    noisy = pstdev(value for _, value in used) > 2 / 3 * _room(estimate, rules)
     ratio, p_value = math.exp(estimate), min(1, 2 * p)
     return Judgement(verdict, statistic, len(used), ratio, interval, p_value, noisy, wanted if worth_more else 0)
 
@@ -182,7 +200,8 @@ def _spend(budget: float, look: int) -> float:
 
 
 @functools.cache
-def _significance_level(budget: float, look: int) -> float:
-    """The significance level at a look. Early looks with too few pairs to ever reach significance spend no budget."""
-    wasted = sum(1 / math.comb(size, size // 2) > _spend(budget, 0) for size in LOOKS)
-    return _spend(budget, look - wasted) if look >= wasted else 0
+def significance_level(budget: float, look: int) -> float:
+    """The part of the false alarm budget that a look spends."""
+    left = budget - sum(significance_level(budget, earlier) for earlier in range(look))
+    smallest_p = tail(LOOKS[look] // 2, LOOKS[look] // 2, 0)
+    return max(SPENDING_RATE * left, smallest_p) if smallest_p <= MAX_SPENDING_RATE * left else 0

@@ -38,6 +38,8 @@ class Stopwatch:
         if opening.calling.first_call:
             self._restore_inputs = inputs.watch()
             self._call: Callable[[], object] = lambda: finished(subject.call())
+        elif not opening.warm:
+            self._restore_inputs, self._call = list, subject.call
         else:
             self._restore_inputs = inputs.watch() if opening.calling.new_inputs else list
             self._make_first_calls(inputs, opening.pure)

@@ -5,7 +5,8 @@ import pytest
 
 from bot.conditions import plan
 from bot.measure.task import Task
-from bot.model.sides import Sides
+from bot.model.report import Condition, Measurement, Verdict
+from bot.model.sides import Side, Sides
 from bot.worker.protocol.messages import Clock
 from bot.worker.protocol.trace import Helpers, ThreadSetting, Trace, TracedOperator, Work
 
@@ -120,3 +121,32 @@ def test_a_case_that_leaks_stops_before_it_fills_the_memory():
 def test_both_sides_get_the_clock_and_the_collector_that_either_needs():
     calling = steady(replace(PURE, helpers=Helpers(share=0.9), collections=[None]), PURE).calling
     assert (calling.clock, calling.collector) == (Clock.TOTAL, True)
+
+
+def test_only_a_long_call_with_no_start_up_cost_is_steady_at_once():
+    long, cold = replace(PURE, seconds=1, first_seconds=1.1), replace(PURE, seconds=1, first_seconds=1.5)
+    assert steady(long, cold).steady_at_once == {Side.BASE}
+    assert steady(PURE, long).steady_at_once == {Side.HEAD}
+    assert not steady(long, replace(long, changes_state=True)).steady_at_once
+    assert not plan.under(Condition.DEFAULT_ALLOCATOR, steady(long, long), 4).steady_at_once
+
+
+@pytest.mark.parametrize(
+    ("condition", "ratio", "head", "matters"),
+    [
+        ("all-cores", 5, PURE, True),
+        ("all-cores", 10, PURE, False),
+        ("all-cores", 10, replace(PURE, helpers=Helpers(share=0.9)), True),
+        ("all-cores", 0.01, PURE, True),
+        ("default-allocator", 1.2, PURE, True),
+        ("default-allocator", 3, PURE, False),
+        ("default-allocator", 0.1, PURE, False),
+        ("default-allocator", 0.1, working(LARGE, allocations=[30 << 20]), True),
+        ("default-allocator", 3, working(LARGE, python_peak=1 << 20), True),
+        ("new-inputs", 0.1, PURE, True),
+    ],
+)
+def test_a_condition_is_left_out_only_if_it_cannot_rival_the_steady_change(condition, ratio, head, matters):
+    verdict = Verdict.REGRESSION if ratio > 1 else Verdict.SPEEDUP
+    found = Measurement(Condition.STEADY, verdict, 0.03, ratio, (0.98 * ratio, 1.02 * ratio), 12, 0.01, 0.01 * ratio)
+    assert plan.could_matter(Condition(condition), Sides(PURE, head), found, cores=4) is matters

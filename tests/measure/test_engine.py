@@ -67,7 +67,7 @@ class FakeClient:
         if isinstance(request, Open):
             self.calls = map(self.tree.cases[request.address.key], itertools.count())
             self.offset = self.pool.rng.gauss(1, 0.005)
-            self.time(1)
+            self.time(request.warm)
             return Footprint()
         if isinstance(request, Block):
             warm, timed = self.time(request.warm), self.time(request.timed)
@@ -228,3 +228,29 @@ def test_a_machine_that_is_never_quiet_gives_no_timing_on_all_cores(monkeypatch)
     monkeypatch.setattr(load, "MAX_WAIT_SECONDS", -1)
     outcomes, _ = run({"case": lambda n: 100}, {"case": lambda n: 900}, runtime=Runtime(free_threads=True))
     assert (outcomes["case"].obstacle, outcomes["case"].pairs, outcomes["case"].errors) == ("busy-machine", [], {})
+
+
+def test_noisy_blocks_get_more_rounds_and_not_more_pairs():
+    rng = random.Random(0)
+    cases = {"quiet": lambda n: 600, "noisy": lambda n: 600 * rng.uniform(1, 1.1)}
+    outcomes, _ = run(cases, cases, budget=100)
+    rounds = {
+        name: [len(pair.base.blocks) for pair in outcome.pairs if not pair.long] for name, outcome in outcomes.items()
+    }
+    assert set(rounds["quiet"]) == {3}
+    assert sum(rounds["noisy"]) > 3 * len(rounds["noisy"])
+    assert {outcome.judgement.verdict for outcome in outcomes.values()} == {"unchanged"}
+
+
+@pytest.mark.parametrize(("ratio", "calls_in_a_pair"), [(2, 1), (0.5, 1), (1.2, 2), (1, 2)])
+def test_only_a_plain_change_of_a_long_call_is_timed_without_an_untimed_call(ratio, calls_in_a_pair):
+    calls = []
+    base = {"case": lambda n: calls.append(n) or 1e6}
+    outcomes, _ = run(base, {"case": lambda n: ratio * 1e6}, steady_at_once=frozenset(Side))
+    assert outcomes["case"].judgement.ratio == pytest.approx(ratio, rel=0.03)
+    assert calls[-1] + 1 == calls_in_a_pair
+
+
+def test_a_cold_start_does_not_pass_for_a_change():
+    outcome = judged(lambda n: 1e6, lambda n: 1e6 if n else 3e6, steady_at_once=frozenset(Side))
+    assert outcome.verdict == "unchanged"

@@ -3,11 +3,13 @@ import functools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import binom
 
 from bot.model.report import Method, Verdict
 from bot.stats.crossover import tail
-from bot.stats.verdicts import LOOKS, Rules, judge, miss_rate
+from bot.stats.verdicts import LOOKS, Rules, judge, miss_rate, significance_level
 from tests.stats.simulation import Machine
 
 METHOD = Method()
@@ -91,3 +93,9 @@ def test_a_stall_or_two_does_not_start_the_costly_test_of_the_mean(runs, statist
     pairs = [machine.pair(1, head_first=index % 2 == 0, long=index < runs, hidden=2) for index in range(8)]
     judgement = judge(pairs, Rules(METHOD, 1))
     assert (judgement.statistic, judgement.verdict) == (statistic, "inconclusive")
+
+
+@settings(deadline=None)
+@given(st.floats(1e-9, 0.1))
+def test_the_looks_never_spend_more_than_the_false_alarm_budget(budget):
+    assert 0.8 * budget < sum(significance_level(budget, look) for look in range(len(LOOKS))) <= budget

@@ -284,6 +284,7 @@ class Open(Request[Footprint]):
     pure: bool = False
     planted_delay: float = 0  # An artificial slowdown, as a fraction of each call's time.
     calling: Calling = Calling()
+    warm: bool = True  # If False, a pure case makes no first call, so its first block is its first call.
 
 
 class BlockTimes(NamedTuple):
