@@ -62,7 +62,7 @@ def compare(request: Request, progress: Progress = silent) -> Report:
     revisions = Sides(*repository.revisions(request.base, request.head))
     pythons = Sides(request.base_python, request.head_python)
     with Scratch() as scratch:
-        snapshots = Sides.of(
+        snapshots = Sides.in_parallel(
             lambda side: check_out(repository, revisions[side], scratch.folder / side.value, pythons[side])
         )
         declared, tests, mistakes = read_configuration(request, snapshots)

@@ -65,24 +65,20 @@ class ConditionComparison:
         steady = {
             task: plan.steady_task(task, traces[task], self._context) if task in traces else task for task in tasks
         }
-        further, first_calls = self._further_conditions(traces, steady)
-        # Divide each case's share of the false alarm budget before timing anything. If further conditions are possible,
-        # they split one half and the steady condition gets the other. A case with state may turn out to need the
-        # fresh-object condition, so count that one as possible too.
-        possible = {task: len(further.get(task, ())) + bool(steady[task].horizon) for task in tasks}
-        rules = {task: self._share(2 if possible[task] else 1) for task in tasks}
+        # If further conditions are possible, they split one half of the case's share of the false alarm budget, and the
+        # steady condition gets the other. They take new pairs, so the steady result may decide which of them run.
+        rules = {task: self._share(2 if self._may_go_further(steady[task], traces.get(task)) else 1) for task in tasks}
         outcomes = self._compare_steady(steady, rules)
+        found = {task: outcomes[task].measurement(steady[task], rules[task]) for task in tasks}
+        further, first_calls = self._further_conditions(traces, steady, found)
         for task in self._used_up(traces, steady, outcomes):
             further[task] = list(dict.fromkeys([*further[task], Condition.FRESH_OBJECT]))
 
         extras: dict[Task, dict[Task, Rules]] = {task: {} for task in tasks}
         for index, (task, conditions) in enumerate(further.items()):
-            found = outcomes[task].measurement(steady[task], rules[task])
             for condition in conditions if not outcomes[task].errors else {Condition.FRESH_OBJECT} & {*conditions}:
-                if not plan.could_matter(condition, traces[task], found, self._context.cores):
-                    continue
                 extra = self._further_task(condition, steady[task], outcomes[task], index)
-                share = self._further_rules(self._share(2 * possible[task]))
+                share = self._further_rules(self._share(2 * len(conditions)))
                 if condition in AS_USERS_RUN_IT:
                     share = _after_steady(share, condition, outcomes[task].judgement, traces[task])
                 extras[task][extra] = self._once_rules(first_calls[task], share) if extra.runtime.cold else share
@@ -95,17 +91,35 @@ class ConditionComparison:
             for task in tasks
         }
 
+    def _may_go_further(self, steady: Task, traces: Sides[Trace] | None) -> bool:
+        """A case with state counts too, since it may turn out to need a fresh object."""
+        return traces is not None and bool(
+            steady.horizon
+            or any(plan.further_conditions(traces, self._context))
+            or not plan.same_work(traces)
+            or once.first_call_may_be_slower(traces)
+        )
+
     def _further_conditions(
-        self, traces: Mapping[Task, Sides[Trace]], steady: Mapping[Task, Task]
+        self, traces: Mapping[Task, Sides[Trace]], steady: Mapping[Task, Task], found: Mapping[Task, Measurement]
     ) -> tuple[dict[Task, list[Condition]], dict[Task, Sides[float]]]:
         """Return each case's further conditions, and the quick look's seconds for cases that get `FIRST_CALL`."""
-        further = {task: list(plan.further_conditions(sides, self._context)) for task, sides in traces.items()}
-        differing = [task for task, sides in traces.items() if not plan.same_work(sides)]
+
+        def matters(condition: Condition, task: Task) -> bool:
+            return plan.could_matter(condition, traces[task], found[task], self._context.cores)
+
+        further = {
+            task: [condition for condition in plan.further_conditions(sides, self._context) if matters(condition, task)]
+            for task, sides in traces.items()
+        }
+        differing = [
+            task for task in traces if not plan.same_work(traces[task]) and matters(Condition.NEW_INPUTS, task)
+        ]
         for task, skips_work in self._tracer.probe(differing, CheckRepeats()).items():
             further[task] += [Condition.NEW_INPUTS] * any(skips_work)
         first_calls = {}
         for task, sides in traces.items():
-            if once.first_call_may_be_slower(sides):
+            if once.first_call_may_be_slower(sides, _seconds_lost(found[task])):
                 seconds = once.quick_look(self._tracer, plan.under(Condition.FIRST_CALL, steady[task], 1))
                 if seconds and seconds.head > seconds.base and once.may_have_changed(seconds):
                     first_calls[task] = seconds
@@ -170,6 +184,10 @@ class ConditionComparison:
     def _once_rules(self, seconds: Sides[float], rules: Rules) -> Rules:
         method = structs.replace(rules.method, threshold=once.threshold(seconds, self.rules.method.threshold))
         return replace(self._further_rules(rules), method=method)
+
+
+def _seconds_lost(steady: Measurement) -> float:
+    return (steady.head_seconds or 0) - (steady.base_seconds or 0) if steady.verdict is Verdict.REGRESSION else 0
 
 
 def _after_steady(rules: Rules, condition: Condition, steady: Judgement, traces: Sides[Trace]) -> Rules:

@@ -35,13 +35,15 @@ def saved_before_first_call(traces: Sides[Trace]) -> float:
     return clearly_saved + max(0, base.set_up_seconds - head.set_up_seconds)
 
 
-def first_call_may_be_slower(traces: Sides[Trace]) -> bool:
+def first_call_may_be_slower(traces: Sides[Trace], regression: float = 0) -> bool:
+    """`regression` is the seconds by which every call is known to be slower."""
     base, head = traces
     if base.graphs or head.graphs:
         # With torch.compile, one side may reuse kernels that the other compiled, so the traced times mislead. Compare
         # the captured graphs instead.
         return base.graphs != head.graphs
-    in_every_call = max(0, head.seconds - base.seconds)
+    # A long call's time varies by more than the limits, so allow twice the known regression.
+    in_every_call = max(2 * regression, head.seconds - base.seconds)
     first = Sides(base.first_seconds, head.first_seconds - saved_before_first_call(traces) - in_every_call)
     return first.head > first.base and may_have_changed(first)
 

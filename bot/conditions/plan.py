@@ -14,7 +14,7 @@ from bot.changes.lines import ChangedLines
 from bot.conditions.once import saved_before_first_call
 from bot.measure.blocks import LONG_CALL, PERIOD_CALLS, Horizon
 from bot.measure.task import Task
-from bot.model.report import FLAGGED, Condition, Measurement
+from bot.model.report import FLAGGED, Condition, Measurement, Verdict
 from bot.model.sides import Side, Sides
 from bot.runner.launchers import Runtime
 from bot.worker.protocol.messages import Calling, Clock
@@ -103,9 +103,13 @@ def could_matter(condition: Condition, traces: Sides[Trace], steady: Measurement
     if condition is Condition.ALL_CORES:
         # All cores can make head that many times faster at best.
         return steady.interval[0] < 2 * cores or uses_helpers(traces) or parallelism_differs(traces)
+    slow = Side.HEAD if steady.verdict is Verdict.REGRESSION else Side.BASE
     if condition is Condition.DEFAULT_ALLOCATOR:
         change = steady.base_seconds * min(abs(end - 1) for end in steady.interval)
-        return max(map(_most_spent_on_pages, traces)) > change / 2
+        return _most_spent_on_pages(traces[slow.other]) > change / 2 or _most_spent_on_pages(traces[slow]) > change
+    if condition is Condition.NEW_INPUTS:
+        # New inputs never refute a regression. They may add a remark to it, which is not worth many long calls.
+        return slow is Side.BASE or 1e9 * steady.base_seconds < LONG_CALL
     return True
 
 

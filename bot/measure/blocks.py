@@ -227,12 +227,12 @@ def long_run(sides: OpenSides, calibration: Calibration, spec: BlockSpec, rng: r
     return Run(plan.run(sides, plan.discarded + rounds)[plan.discarded :], calibration, long=True)
 
 
-def calibrate(sides: OpenSides, calls: int, spec: BlockSpec) -> Run:
+def calibrate(sides: OpenSides, calls: int, spec: BlockSpec, steady_at_once: bool = False) -> Run:
     """Find the cost per call and the warm-up length, by running until the case has made `calls` steady calls."""
     rounds = BlockPlan(dict.fromkeys(sides, math.inf), spec).run(sides, 1)
     if min(_costs(rounds).values()) < spec.time:  # A short call is much slower the first time, so measure again.
         rounds += BlockPlan(_costs(rounds), spec).run(sides, 1)
-    start, plan = len(rounds), BlockPlan(_costs(rounds[-1:]), spec)
+    start, plan = 0 if steady_at_once else len(rounds), BlockPlan(_costs(rounds[-1:]), spec)
     for _ in range(MAX_EXTENSIONS):
         steady = rounds[start:]
         enough = min(_calls(steady, side) for side in sides) >= min(calls, LONG_RUN_TIME / plan.cost / 2)

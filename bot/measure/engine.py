@@ -237,7 +237,7 @@ class Engine:
             # Vary the number of calls. A fixed number might always stop just before, or just after, a slow call that
             # recurs at regular intervals.
             calls = blocks.LONG_RUN_CALLS + rng.randint(0, 8) if rare_costs else SHORT_CALIBRATION
-            run = blocks.calibrate(turn.sides, calls, spec)
+            run = blocks.calibrate(turn.sides, calls, spec, task.steady_at_once.issuperset(turn.sides))
             return blocks.scan(turn.sides, run, task.horizon, spec) if task.horizon else run
         if so_far.statistic == "mean":
             return blocks.long_run(turn.sides, calibration, spec, rng)

@@ -1,6 +1,7 @@
 """Base and head, and a value for each."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum
 from typing import Generic, TypeVar
@@ -28,6 +29,11 @@ class Sides(Generic[T_co]):
     @staticmethod
     def of(make: Callable[[Side], U]) -> "Sides[U]":
         return Sides(make(Side.BASE), make(Side.HEAD))
+
+    @staticmethod
+    def in_parallel(make: Callable[[Side], U]) -> "Sides[U]":
+        with ThreadPoolExecutor() as executor:
+            return Sides(*executor.map(make, Side))
 
     def map(self, convert: Callable[[T_co], U]) -> "Sides[U]":
         return Sides(convert(self.base), convert(self.head))

@@ -27,7 +27,7 @@ def find_tests(root: Path, setting: Sequence[str] = (), project: Path = Path()) 
     files = {place for place in places if place.is_file()} | {
         place / file
         for place in places
-        for file in map(PurePosixPath, files_in(place))
+        for file in (PurePosixPath(file) for file in files_in(place) if file.endswith(".py"))
         if any(fnmatch(file.name, name) for name in names) and not any(map(_NOT_SEARCHED.fullmatch, file.parts[:-1]))
     }
     inside = (file for file in files if file.suffix == ".py" and file.resolve().is_relative_to(root.resolve()))

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -73,6 +74,9 @@ def _wait_and_clean(folder: str) -> None:
             watched.discard(-number)
     for pid in (*watched, *_strays(folder)):
         kill_group(pid)
+    with ThreadPoolExecutor() as executor:  # Each copy of a large repository takes a while to delete.
+        for child in Path(folder).glob("*"):
+            executor.submit(shutil.rmtree, child, ignore_errors=True)
     for _ in range(3):  # Try several times, because a dying process may still write a file into the folder.
         shutil.rmtree(folder, ignore_errors=True)
         for parent, children, _ in os.walk(folder):  # What is left may be in a folder that a case made read-only.

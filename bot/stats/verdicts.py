@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, pstdev
 
-from bot.model.report import Interval, Method, Pair, Statistic, Verdict
+from bot.model.report import Interval, Method, Pair, Statistic, Timings, Verdict
 from bot.stats.crossover import Crossover, tail
 
 # The numbers of pairs at which a case is judged. They are fixed in advance, so their error rates can be summed.
@@ -53,6 +53,11 @@ RUNS_TO_CONFIRM = 3
 # That check can only call a case unchanged, so it adds no false alarms.
 SCREEN_PAIRS = 2
 PLAIN_FACTOR = 1.5  # A change by this factor is far beyond what noise or a cold start can do.
+# A very large change needs no pairing to stand out from the machine's drift. So it is also flagged if every process of
+# one side is this many times slower than every process of the other, which takes fewer pairs.
+SEPARATION = 1.2
+# The share of a case's false alarm budget that one look may spend on that test. Later looks need next to nothing.
+SEPARATION_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -86,10 +91,13 @@ class Judgement:
     wanted: int = 0  # Additional pairs needed for the next look. Zero once measuring should stop.
 
 
+def typical_time(side: Timings) -> float:
+    """The mean of the faster half of the blocks. Interrupts and other programs only add time."""
+    return fmean(sorted(side.blocks)[: math.ceil(len(side.blocks) / 2)])
+
+
 def typical_log_ratio(pair: Pair) -> float:
-    """log(head / base) from the faster half of each side's blocks. Interrupts and other programs only add time."""
-    base, head = (fmean(sorted(side.blocks)[: math.ceil(len(side.blocks) / 2)]) for side in (pair.base, pair.head))
-    return math.log(head / base)
+    return math.log(typical_time(pair.head) / typical_time(pair.base))
 
 
 def mean_log_ratio(pair: Pair) -> float:
@@ -105,9 +113,7 @@ def judge(pairs: Sequence[Pair], rules: Rules) -> Judgement:
         if abs(estimate) < math.log1p(rules.method.threshold):
             return Judgement(Verdict.UNCHANGED, pairs=SCREEN_PAIRS, ratio=math.exp(estimate))
     long_runs, use_mean, needs_long_run = _assess_long_runs(pairs, rules)
-    if use_mean:
-        return _judge([(pair.head_first, mean_log_ratio(pair)) for pair in long_runs], "mean", rules)
-    return _judge([(pair.head_first, typical_log_ratio(pair)) for pair in pairs], "median", rules, needs_long_run)
+    return _judge(long_runs, "mean", rules) if use_mean else _judge(pairs, "median", rules, needs_long_run)
 
 
 def wants_long_run(pairs: Sequence[Pair], rules: Rules) -> bool:
@@ -155,14 +161,15 @@ def _assess_long_runs(pairs: Sequence[Pair], rules: Rules) -> tuple[list[Pair], 
     return runs, confirmed and gap > relevant, suspected and not confirmed
 
 
-def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules, doubt: bool = False) -> Judgement:
-    """Judge (head_first, log ratio) values. `doubt` means they may miss rare costs, which rules out "unchanged"."""
-    look = sum(size <= len(values) for size in LOOKS) - 1
-    wanted = next((size - len(values) for size in LOOKS if size > len(values)), 0)
-    used = values[: LOOKS[look]] if look >= 0 else []
-    groups = [[value for head_first, value in used if head_first is slot] for slot in (True, False)]
+def _judge(pairs: Sequence[Pair], statistic: Statistic, rules: Rules, doubt: bool = False) -> Judgement:
+    """`doubt` means that the pairs may miss rare costs, which rules out "unchanged"."""
+    look = sum(size <= len(pairs) for size in LOOKS) - 1
+    wanted = next((size - len(pairs) for size in LOOKS if size > len(pairs)), 0)
+    used = pairs[: LOOKS[look]] if look >= 0 else []
+    log_ratio = mean_log_ratio if statistic == "mean" else typical_log_ratio
+    groups = [[log_ratio(pair) for pair in used if pair.head_first is slot] for slot in (True, False)]
     if not all(groups):
-        return Judgement(statistic=statistic, pairs=len(values), wanted=wanted)
+        return Judgement(statistic=statistic, pairs=len(pairs), wanted=wanted)
 
     trial = Crossover(*groups)
     threshold = math.log1p(rules.method.threshold)
@@ -173,8 +180,12 @@ def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules,
     share = MEAN_SHARE if statistic == "mean" else 1 - MEAN_SHARE
     alarm_budget = rules.method.false_alarm_rate * share / (2 * rules.suite_size)  # The Bonferroni correction.
     change = Verdict.REGRESSION if estimate > 0 else Verdict.SPEEDUP
-    level = interval_level if change is rules.flagged else significance_level(alarm_budget, look)
-    if abs(estimate) >= threshold and p <= level:
+    separation = separation_levels(alarm_budget)
+    level = significance_level(alarm_budget - sum(separation), look)
+    significant = p <= (interval_level if change is rules.flagged else level)
+    if separation[look] and not significant and _are_separate(used, statistic):
+        significant, p = True, tail(len(used), len(used), 0)
+    if abs(estimate) >= threshold and significant:
         verdict = change
     elif -threshold < low and high < threshold and not doubt:
         verdict = Verdict.UNCHANGED
@@ -185,9 +196,25 @@ def _judge(values: list[tuple[bool, float]], statistic: Statistic, rules: Rules,
     if rules.precision and len(used) < rules.usual_pairs:
         worth_more |= min(abs(estimate), (high - low) / 2) > rules.precision
     interval = (math.exp(low), math.exp(high)) if math.isfinite(high) else None
-    noisy = pstdev(value for _, value in used) > 2 / 3 * _room(estimate, rules)
+    noisy = pstdev(map(log_ratio, used)) > 2 / 3 * _room(estimate, rules)
     ratio, p_value = math.exp(estimate), min(1, 2 * p)
     return Judgement(verdict, statistic, len(used), ratio, interval, p_value, noisy, wanted if worth_more else 0)
+
+
+def _are_separate(pairs: Sequence[Pair], statistic: Statistic) -> bool:
+    """Whether Mann-Whitney's U between the two sides' processes is zero, even with SEPARATION taken off the change."""
+    base, head = (
+        [side.mean if statistic == "mean" else typical_time(side) for side in sides]
+        for sides in ([pair.base for pair in pairs], [pair.head for pair in pairs])
+    )
+    return min(head) > SEPARATION * max(base) or min(base) > SEPARATION * max(head)
+
+
+@functools.cache
+def separation_levels(budget: float) -> list[float]:
+    """What each look spends on the test for separation: the chance of one, if the look can afford that, or else 0."""
+    chances = (1 / math.comb(2 * size, size) for size in LOOKS)
+    return [chance if chance <= SEPARATION_SHARE * budget else 0 for chance in chances]
 
 
 def miss_rate(budget: float, look: int) -> float:

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from bot.model.report import Method, Verdict
+from bot.model.report import Method, Pair, Timings, Verdict
 from bot.stats.crossover import tail
-from bot.stats.verdicts import LOOKS, Rules, judge, miss_rate, significance_level
+from bot.stats.verdicts import LOOKS, Rules, judge, miss_rate, separation_levels, significance_level
 from tests.stats.simulation import Machine
 
 METHOD = Method()
@@ -98,4 +98,24 @@ def test_a_stall_or_two_does_not_start_the_costly_test_of_the_mean(runs, statist
 @settings(deadline=None)
 @given(st.floats(1e-9, 0.1))
 def test_the_looks_never_spend_more_than_the_false_alarm_budget(budget):
+    assert 0 < sum(separation_levels(budget)) < 0.3 * budget
     assert 0.8 * budget < sum(significance_level(budget, look) for look in range(len(LOOKS))) <= budget
+
+
+@pytest.mark.parametrize(("size", "pairs"), [(1, 8), (8, 8), (40, 12), (1000, 12)])
+@pytest.mark.parametrize(("ratio", "verdict"), [(40, "regression"), (1 / 40, "speedup")])
+def test_a_huge_change_needs_few_pairs(size, pairs, ratio, verdict):
+    judgement = Machine(size).judge(ratio, Rules(METHOD, size))
+    assert (judgement.verdict, judgement.pairs) == (verdict, pairs)
+
+
+def test_processes_that_are_fast_or_slow_by_chance_stay_within_the_budget():
+    rng, rules = np.random.default_rng(0), Rules(Method(false_alarm_rate=0.02), 1, usual_pairs=8, max_pairs=8)
+
+    def flagged():
+        sides = [[Timings((time,), time, 0) for time in rng.choice([1.0, 3.0], 2)] for _ in range(8)]
+        return (
+            judge([Pair(index % 2 == 0, 50, *pair, True) for index, pair in enumerate(sides)], rules).verdict in FLAGS
+        )
+
+    assert sum(flagged() for _ in range(3000)) <= most(3000, sum(separation_levels(0.009)) * 2)

@@ -20,6 +20,7 @@ COMPILER_WARM_UPS = 12
 # Profiling Python functions records an event for every Python call. The next two constants limit that cost.
 MAX_PYTHON_SECONDS = 0.3  # Skip the Python profile if one call spends longer than this outside operators.
 PYTHON_CALLS_DIVISOR = 3  # The Python profile uses this many times fewer calls than the operator profile.
+MIN_PYTHON_SHARE = 0.003  # With less of its time outside operators, Python cannot explain a call's change.
 # A call with more page faults than this counts as disturbed. The limit is not zero, because the profiler itself causes
 # a few.
 MAX_PAGE_FAULTS = 8
@@ -51,7 +52,7 @@ def _profile_calls(replay: Replay, root: str, probe: TakeProfile, autograd_nodes
             break
         traced = sources.trace(replay, root, by_line=eager)[0] | traced
     python_calls = []
-    if eager and outside < MAX_PYTHON_SECONDS:
+    if eager and MIN_PYTHON_SHARE * sum(operator.seconds for operator in operators) <= outside < MAX_PYTHON_SECONDS:
         count = probe.calls if probe.by_mean else max(1, probe.calls // PYTHON_CALLS_DIVISOR)
         python_calls = undisturbed(_record(replay, count, python=True))
     functions = sources.functions(python_calls, root, average, lines_run)
