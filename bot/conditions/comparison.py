@@ -21,6 +21,7 @@ from bot.worker.protocol.trace import CheckRepeats, Trace
 FURTHER_THRESHOLD = 0.10
 FURTHER_PAIRS = 32  # An undecided further condition stops after this many pairs, or twice as many if head looks slower.
 REFUTING_PAIRS = 20  # A condition gets this many pairs to refute a regression. If it cannot, the regression stands.
+AGREEING_PAIRS = 12  # It gets only this many if it looks slower too.
 # Cases that share a worker disturb each other's heap. So default-allocator tasks are split into this many groups, each
 # with its own workers. More groups would spend more time on imports.
 ALLOCATOR_GROUPS = 8
@@ -197,7 +198,7 @@ def _after_steady(rules: Rules, condition: Condition, steady: Judgement, traces:
     # Waiting for a helper takes no processor time, so the steady condition cannot see a wait in only some calls.
     rare_costs = steady.statistic == "mean" or plan.uses_helpers(traces)
     if flagged is Verdict.REGRESSION:
-        rules = replace(rules, usual_pairs=REFUTING_PAIRS, max_pairs=REFUTING_PAIRS)
+        rules = replace(rules, usual_pairs=REFUTING_PAIRS, max_pairs=AGREEING_PAIRS)
     return replace(rules, screen=screen, rare_costs=rare_costs, flagged=flagged)
 
 

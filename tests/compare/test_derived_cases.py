@@ -300,3 +300,23 @@ def test_a_change_can_fix_a_typo_in_bases_settings(project):
     run = project.compare("HEAD~1", "HEAD")
     assert (run.status, "Unknown setting 'treshold'" in run.stdout) == (0, True), run.stderr
     assert [code["measured"] for code in run.report["changed_code"]] == [True]
+
+
+def test_sessions_that_start_processes_on_a_fixed_port_take_turns(project, tmp_path):
+    conftest = f"""
+import os, subprocess
+PORT = {str(tmp_path / "port")!r}
+
+def pytest_sessionstart():
+    holder = open(PORT).read() if os.path.exists(PORT) else ""
+    if holder and os.path.exists(f"/proc/{{holder}}/cwd"):
+        open(PORT + ".clash", "w").close()
+    with open(PORT, "w") as file:
+        file.write(str(subprocess.Popen(["sleep", "60"]).pid))
+    subprocess.run(["sleep", "0.5"])
+"""
+    for value in ("1", "3"):
+        commit(project, SMALL | {"conftest.py": conftest}, value)
+    assert project.compare("HEAD~1", "HEAD", "--explain=off").cases["scale"]["verdict"] == "regression"
+    assert (tmp_path / "port").exists()
+    assert not (tmp_path / "port.clash").exists()

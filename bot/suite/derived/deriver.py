@@ -22,6 +22,7 @@ from bot.runner.pool import WorkerPool
 from bot.suite.derived import choosing, knobs
 from bot.suite.derived.choosing import Grown
 from bot.suite.derived.goals import Goal, find_goals, marks_of
+from bot.suite.derived.ports import FixedPorts
 from bot.suite.derived.ranking import SourceIndex
 from bot.suite.derived.remembered import RememberedTests
 from bot.suite.derived.search import OUT_OF_TIME, Recorded, Search, SearchResult
@@ -81,14 +82,18 @@ class Deriver:
         # The rankings are only guesses, so head's source serves for both sides.
         index = SourceIndex(self._trees.head.path, {*self._tests.base, *self._tests.head}, self._trees.head.packages)
         rankings = {goal: index.rank(goal.file, goal.name, remembered.of(goal.file, goal.name)) for goal in goals}
+        ports = FixedPorts(self._trees.head.path, self._tests.head)
 
         def search(side: Side, cores: Cores) -> SearchResult:
             tree, tests = self._trees[side], set(self._tests[side])
             code = (file for file in files_in(tree.path) - tests if file.endswith(".py") and is_project_code(file))
             settings = RecorderSettings(marks_of(goals, side), frozenset(code), str(self._folder))
             own = {goal: ranking.among(tests) for goal, ranking in rankings.items() if goal.statements[side]}
-            with WorkerGroup(self._pool, [tree], cores) as worker:
-                result = Search(worker, side, settings, remembered).run(own, self._pool.clock, deadline)
+            worker = WorkerGroup(self._pool, [tree], cores)
+            with ports.claimed(worker) as release_if_unused, worker:
+                result = Search(worker, side, settings, remembered, release_if_unused).run(
+                    own, self._pool.clock, deadline
+                )
             tree.restore_files()
             return result
 

@@ -103,8 +103,14 @@ def _function(file: str, test: str) -> Test:
 
 class Search:
     def __init__(
-        self, worker: WorkerGroup, side: Side, settings: RecorderSettings, remembered: RememberedTests
+        self,
+        worker: WorkerGroup,
+        side: Side,
+        settings: RecorderSettings,
+        remembered: RememberedTests,
+        after_collecting: Callable[[], object] = lambda: None,
     ) -> None:
+        self._after_collecting = after_collecting
         self._worker, self._side, self._settings, self._remembered = worker, side, settings, remembered
         self._result = SearchResult([], set(), {}, [])
         self._done: dict[Test, TestResult] = {}
@@ -117,6 +123,7 @@ class Search:
             file, test = search.next_step(ran)
             if test is None:
                 tests = self._collect(search, file)
+                self._after_collecting()
                 for other in searches:
                     other.add_file(file, tests)
             else:
