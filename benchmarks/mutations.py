@@ -90,19 +90,27 @@ def functions_run(folder: Path) -> list[tuple[Path, ast.FunctionDef]]:
     ]
 
 
-def mutate(folder: Path, file: Path, function: ast.FunctionDef, kind: str) -> None:
+def mutate(folder: Path, functions: dict[Path, ast.FunctionDef], kind: str) -> None:
     code, old, new = KINDS[kind]
-    lines = file.read_text().splitlines(keepends=True)
-    first = function.body[bool(ast.get_docstring(function))]
-    lines.insert(first.lineno - 1, " " * first.col_offset + "_hook()\n")
+    originals = {file: file.read_text().splitlines(keepends=True) for file in functions}
     for tag, text in (("base", code), ("head", code.replace(old, new))):
-        file.write_text("".join([*lines[: function.lineno - 1], WAIT, text, *lines[function.lineno - 1 :]]))
-        file.with_name("rounds.txt").write_text("x" * (kind == "data file" and tag == "head"))
+        for file, function in functions.items():
+            lines, first = originals[file].copy(), function.body[bool(ast.get_docstring(function))]
+            lines.insert(first.lineno - 1, " " * first.col_offset + "_hook()\n")
+            lines.insert(function.lineno - 1, WAIT + text)
+            file.write_text("".join(lines))
+            file.with_name("rounds.txt").write_text("x" * (kind == "data file" and tag == "head"))
         commit(folder, tag)
 
 
+def choose(functions: list[tuple[Path, ast.FunctionDef]], count: int, seed: int) -> dict[Path, ast.FunctionDef]:
+    """Choose functions from different files, so that their hooks do not share a name."""
+    one_per_file = dict(random.Random(seed).sample(functions, len(functions)))
+    return dict(list(one_per_file.items())[:count])
+
+
 def compare(folder: Path, *flags: str) -> list[dict]:
-    command = ["compare", "base", "head", "--threshold=50%", "--explain=off", "--json=-", *flags]
+    command = ["compare", "base", "head", "--threshold=50%", "--explain=off", "--tests=none", "--json=-", *flags]
     done = subprocess.run([sys.executable, "-P", "-m", "bot", *command], cwd=folder, capture_output=True, check=False)
     return [case for case in json.loads(done.stdout)["cases"] if case["origin"] == "suite"]
 
@@ -113,6 +121,7 @@ def main() -> None:
     parser.add_argument("clone", type=Path, help="a clone of the library, whose requirements are installed")
     parser.add_argument("commit")
     parser.add_argument("--mutations", type=int, default=200)
+    parser.add_argument("--together", type=int, default=1, help="mutations of one kind in each comparison")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     totals = Counter[str]()
@@ -120,19 +129,21 @@ def main() -> None:
         build(folder := Path(scratch, "project"), options.clone.resolve(), options.library, options.commit, size=16)
         git(folder, "tag", "original")
         functions = functions_run(folder)
-        for seed in range(options.seed, options.seed + options.mutations):
-            (file, function), kind = random.Random(seed).choice(functions), list(KINDS)[seed % len(KINDS)]
+        for seed in range(options.seed, options.seed + options.mutations // options.together):
+            chosen, kind = choose(functions, options.together, seed), list(KINDS)[seed % len(KINDS)]
             git(folder, "reset", "--hard", "original")
-            mutate(folder, file, function, kind)
+            mutate(folder, chosen, kind)
             cases = compare(folder)
             skipped = [case["name"] for case in cases if case["verdict"] == "unchanged" and not case["pairs"]]
             # The other cases have just been timed, so only the skipped ones can show a fault.
             again = compare(folder, "--all", *(f"-k{name}" for name in skipped)) if skipped else []
             missed = [case["name"] for case in again if case["verdict"] != "unchanged"]
             flagged = sum(case["verdict"] == "regression" for case in cases)
-            totals.update(mutations=1, cases=len(cases), skipped=len(skipped), flagged=flagged, missed=len(missed))
+            totals.update(
+                mutations=len(chosen), cases=len(cases), skipped=len(skipped), flagged=flagged, missed=len(missed)
+            )
             print(
-                f"{seed} {kind} in {function.name}: {flagged} flagged, {len(skipped)} skipped, missed {missed}",
+                f"{seed} {kind}: {flagged} flagged, {len(skipped)} skipped, missed {missed}",
                 flush=True,
             )
     print(dict(totals))

@@ -89,9 +89,8 @@ def workflows(repository: Repository, choices: Choices, found: Survey, install: 
     wanted = {
         "opbench": True,
         "opbench-publish": True,
-        "opbench-baseline": bool(
-            found.suites
-        ),  # Cases from unit tests differ from change to change, so have no history.
+        # Cases from unit tests differ from change to change, so only a suite has a history.
+        "opbench-baseline": bool(found.suites),
         "opbench-build": _needs_build(root / repository.project),
     }
     for name in filter(wanted.get, wanted):
