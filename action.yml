@@ -149,7 +149,7 @@ runs:
         "$BOT" action start --name="$OPBENCH_NAME"
 
     # The bot checks each build against its inputs, so the latest cache will do, and a failure here costs only time.
-    # No name holds a +, so one check's key is never the start of another's.
+    # A + ends the check's name in the key, so that the check `cpu` cannot restore the cache of `cpu2`.
     - id: restore
       name: Restore the builds
       if: inputs.mode == 'build' || ((inputs.mode == 'both' || inputs.mode == 'compare') && steps.select.outputs.head)

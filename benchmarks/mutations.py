@@ -65,6 +65,12 @@ KINDS = {
         "",
     ),
 }
+# Only the choice of cases is needed from the first comparison, and timing them would take most of the run.
+NO_TIMING = """
+from bot.conditions.tracing import Tracer
+from bot.measure.engine import Engine
+Engine._can_run, Tracer.trace = lambda *_: False, lambda *_: {}
+"""
 PROFILE = """
 import runpy, sys
 suite, found = runpy.run_path("asv/cases.py"), set()
@@ -109,9 +115,10 @@ def choose(functions: list[tuple[Path, ast.FunctionDef]], count: int, seed: int)
     return dict(list(one_per_file.items())[:count])
 
 
-def compare(folder: Path, *flags: str) -> list[dict]:
+def compare(folder: Path, *flags: str, prelude: str = "") -> list[dict]:
+    program = f"{prelude}\nfrom bot.cli import main\nmain()"
     command = ["compare", "base", "head", "--threshold=50%", "--explain=off", "--tests=none", "--json=-", *flags]
-    done = subprocess.run([sys.executable, "-P", "-m", "bot", *command], cwd=folder, capture_output=True, check=False)
+    done = subprocess.run([sys.executable, "-Pc", program, *command], cwd=folder, capture_output=True, check=False)
     return [case for case in json.loads(done.stdout)["cases"] if case["origin"] == "suite"]
 
 
@@ -133,19 +140,12 @@ def main() -> None:
             chosen, kind = choose(functions, options.together, seed), list(KINDS)[seed % len(KINDS)]
             git(folder, "reset", "--hard", "original")
             mutate(folder, chosen, kind)
-            cases = compare(folder)
-            skipped = [case["name"] for case in cases if case["verdict"] == "unchanged" and not case["pairs"]]
-            # The other cases have just been timed, so only the skipped ones can show a fault.
-            again = compare(folder, "--all", *(f"-k{name}" for name in skipped)) if skipped else []
-            missed = [case["name"] for case in again if case["verdict"] != "unchanged"]
-            flagged = sum(case["verdict"] == "regression" for case in cases)
-            totals.update(
-                mutations=len(chosen), cases=len(cases), skipped=len(skipped), flagged=flagged, missed=len(missed)
-            )
-            print(
-                f"{seed} {kind}: {flagged} flagged, {len(skipped)} skipped, missed {missed}",
-                flush=True,
-            )
+            cases = compare(folder, prelude=NO_TIMING)
+            skipped = [case["name"] for case in cases if case["verdict"] == "unchanged"]
+            timed = compare(folder, "--all", *(f"-k{name}" for name in skipped)) if skipped else []
+            missed = [case["name"] for case in timed if case["verdict"] != "unchanged"]
+            totals.update(mutations=len(chosen), cases=len(cases), skipped=len(skipped), missed=len(missed))
+            print(f"{seed} {kind}: {len(skipped)} of {len(cases)} skipped, missed {missed}", flush=True)
     print(dict(totals))
     sys.exit(bool(totals["missed"]))
 

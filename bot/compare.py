@@ -78,7 +78,7 @@ def compare(request: Request, progress: Progress = silent) -> Report:
         else:
             installs = declared.map(lambda own: own.install)
             snapshots = prepare_both(repository, snapshots, installs, changed, lambda stage: progress(stage, 0, 0))
-            with WorkerPool(scratch, {snapshot.python for snapshot in snapshots}, settings) as pool:
+            with WorkerPool(scratch, {snapshot.python for snapshot in snapshots}, settings, len(Side)) as pool:
                 # Import scipy in the background while the workers' parent imports torch.
                 threading.Thread(target=importlib.import_module, args=["scipy.stats"]).start()
                 progress("Finding benchmarks", 0, 0)
@@ -217,7 +217,7 @@ class _Run:
 
     def _changed_code(self) -> dict[Change, ChangedCode]:
         # A spent budget must not make measured code look unmeasured.
-        unhurried = Tracer(self._pool, self._changed, over=lambda: False)
+        unhurried = self._tracer.unhurried()
         timed = {name: task for comparison in self._comparisons for name, task in comparison.timed.items()}
         known = {*map(read_mark, self._trees.head.compiled), *map(import_mark, self._pool.imported)}
         found = self._reaches.changed_code(unhurried, timed, frozenset(known))

@@ -10,6 +10,7 @@ from bot import scaffold
 from bot.errors import UserError
 from bot.github.check import StatusCheck
 from bot.github.paths import Paths, split_list
+from bot.project.declared import read_text
 from bot.project.git import Repository, listing
 from bot.project.monorepo import nearest_package
 from bot.render.escape import plain
@@ -55,9 +56,10 @@ def command(label: str | None, paths: tuple[str, ...], shards: int, name: str | 
     if action or may_be_on_github(repository):
         install = choose_install(repository)
         choices = scaffold.Choices(action or own_action(), check.name, check.context, label, globs, shards)
-        additions[:0] = scaffold.workflows(repository, choices, found, install)
+        additions[:0] = workflows = list(scaffold.workflows(repository, choices, found, install))
         findings += [f"The workflows install the dependencies from {install.source}."]
-        steps = [*_placeholder_steps(additions), *steps, *_github_steps(repository, check)]
+        has_flags = bool(action or label or paths or shards > 1)
+        steps = [*_editing_steps(root, workflows, has_flags), *steps, *_github_steps(repository, check)]
     else:
         findings += [f"This repository is on {', '.join(remote_hosts(repository))}, so it gets no GitHub workflows."]
         steps += _STEPS_ELSEWHERE
@@ -73,8 +75,10 @@ def command(label: str | None, paths: tuple[str, ...], shards: int, name: str | 
         click.echo(f"  {number}. {step}")
 
 
-def _placeholder_steps(additions: list[scaffold.Addition]) -> Iterator[str]:
-    if any(UNKNOWN_REPOSITORY in (addition.text or "") for addition in additions):
+def _editing_steps(root: Path, workflows: list[scaffold.Addition], has_flags: bool) -> Iterator[str]:
+    if has_flags and any(workflow.text is None for workflow in workflows):
+        yield "Your flags did not reach the workflows that were kept. To apply them, delete those and run this again."
+    if any(UNKNOWN_REPOSITORY in (workflow.text or read_text(root / workflow.path)) for workflow in workflows):
         yield (
             f"In the workflows, replace {UNKNOWN_REPOSITORY}@... with the bot's GitHub repository and a commit of it.\n"
             "     This copy was not installed from GitHub, so it cannot tell them."

@@ -8,7 +8,7 @@ from msgspec import structs
 from bot.conditions import once, plan
 from bot.conditions.decide import AS_USERS_RUN_IT, deciding
 from bot.conditions.tracing import Tracer
-from bot.measure.blocks import LONG_RUN_CALLS
+from bot.measure.blocks import LONG_CALL, LONG_RUN_CALLS
 from bot.measure.engine import Engine, Outcome
 from bot.measure.task import Task
 from bot.model.report import FLAGGED, Condition, Measurement, Verdict
@@ -93,7 +93,7 @@ class ConditionComparison:
         }
 
     def _may_go_further(self, steady: Task, traces: Sides[Trace] | None) -> bool:
-        """A case with state counts too, since it may turn out to need a fresh object."""
+        """Whether `_further_conditions` or `_used_up` could give the case a condition, whatever its steady result."""
         return traces is not None and bool(
             steady.horizon
             or any(plan.further_conditions(traces, self._context))
@@ -106,22 +106,31 @@ class ConditionComparison:
     ) -> tuple[dict[Task, list[Condition]], dict[Task, Sides[float]]]:
         """Return each case's further conditions, and the quick look's seconds for cases that get `FIRST_CALL`."""
 
-        def matters(condition: Condition, task: Task) -> bool:
-            return plan.could_matter(condition, traces[task], found[task], self._context.cores)
-
         further = {
-            task: [condition for condition in plan.further_conditions(sides, self._context) if matters(condition, task)]
+            task: [
+                condition
+                for condition in plan.further_conditions(sides, self._context)
+                if plan.could_matter(condition, sides, found[task], self._context.cores)
+            ]
             for task, sides in traces.items()
         }
+        # The seconds that each call loses, for the regressions which no further condition can refute.
+        lost = {
+            task: _seconds_lost(found[task]) if {*further[task]}.isdisjoint(AS_USERS_RUN_IT) else 0 for task in traces
+        }
+        # Probe even if the budget has ended. A condition that then gets no pairs keeps the run from passing.
+        tracer, first_calls = self._tracer.unhurried(), {}
+        # New inputs never refute a regression. They may add a remark to it, which is not worth many long calls.
         differing = [
-            task for task in traces if not plan.same_work(traces[task]) and matters(Condition.NEW_INPUTS, task)
+            task
+            for task, sides in traces.items()
+            if not (plan.same_work(sides) or (lost[task] and 1e9 * sides.base.seconds >= LONG_CALL))
         ]
-        for task, skips_work in self._tracer.probe(differing, CheckRepeats()).items():
+        for task, skips_work in tracer.probe(differing, CheckRepeats()).items():
             further[task] += [Condition.NEW_INPUTS] * any(skips_work)
-        first_calls = {}
         for task, sides in traces.items():
-            if once.first_call_may_be_slower(sides, _seconds_lost(found[task])):
-                seconds = once.quick_look(self._tracer, plan.under(Condition.FIRST_CALL, steady[task], 1))
+            if once.first_call_may_be_slower(sides, lost[task]):
+                seconds = once.quick_look(tracer, plan.under(Condition.FIRST_CALL, steady[task], 1))
                 if seconds and seconds.head > seconds.base and once.may_have_changed(seconds):
                     first_calls[task] = seconds
                     further[task].append(Condition.FIRST_CALL)
@@ -161,7 +170,7 @@ class ConditionComparison:
             if (calibration := outcomes[task].calibration) and plan.has_operators(traces[task].base)
             if traces[task].base.seconds * 1e9 >= DRAINED_FACTOR * calibration.costs[Side.BASE]
         }
-        late = self._tracer.trace(warmed_up)
+        late = self._tracer.unhurried().trace(warmed_up)
         return exhausted + [warmed_up[task] for task, sides in late.items() if not plan.has_operators(sides.base)]
 
     def _further_task(self, condition: Condition, steady: Task, outcome: Outcome, index: int) -> Task:
@@ -180,7 +189,7 @@ class ConditionComparison:
 
     def _further_rules(self, rules: Rules) -> Rules:
         method = structs.replace(rules.method, threshold=max(rules.method.threshold, FURTHER_THRESHOLD))
-        return Rules(method, rules.suite_size, usual_pairs=FURTHER_PAIRS, max_pairs=2 * FURTHER_PAIRS)
+        return Rules(method, rules.suite_size, usual_pairs=FURTHER_PAIRS, pairs_if_slower=2 * FURTHER_PAIRS)
 
     def _once_rules(self, seconds: Sides[float], rules: Rules) -> Rules:
         method = structs.replace(rules.method, threshold=once.threshold(seconds, self.rules.method.threshold))
@@ -198,7 +207,7 @@ def _after_steady(rules: Rules, condition: Condition, steady: Judgement, traces:
     # Waiting for a helper takes no processor time, so the steady condition cannot see a wait in only some calls.
     rare_costs = steady.statistic == "mean" or plan.uses_helpers(traces)
     if flagged is Verdict.REGRESSION:
-        rules = replace(rules, usual_pairs=REFUTING_PAIRS, max_pairs=AGREEING_PAIRS)
+        rules = replace(rules, usual_pairs=REFUTING_PAIRS, pairs_if_slower=AGREEING_PAIRS)
     return replace(rules, screen=screen, rare_costs=rare_costs, flagged=flagged)
 
 

@@ -107,9 +107,6 @@ def could_matter(condition: Condition, traces: Sides[Trace], steady: Measurement
     if condition is Condition.DEFAULT_ALLOCATOR:
         change = steady.base_seconds * min(abs(end - 1) for end in steady.interval)
         return _most_spent_on_pages(traces[slow.other]) > change / 2 or _most_spent_on_pages(traces[slow]) > change
-    if condition is Condition.NEW_INPUTS:
-        # New inputs never refute a regression. They may add a remark to it, which is not worth many long calls.
-        return slow is Side.BASE or 1e9 * steady.base_seconds < LONG_CALL
     return True
 
 

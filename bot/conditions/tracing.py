@@ -22,6 +22,10 @@ class Tracer:
         self._pool, self._over = pool, over
         self._files = frozenset(file for file in changed_files if file.endswith(".py"))
 
+    def unhurried(self) -> "Tracer":
+        """A tracer that goes on after the time budget has ended."""
+        return Tracer(self._pool, self._files, over=lambda: False)
+
     def trace(self, tasks: Iterable[Task]) -> dict[Task, Sides[Trace]]:
         """Return each task's traces. A task that fails on either side is left out; timing it will report the error."""
 
@@ -61,7 +65,7 @@ class Tracer:
         for (threads, device, runtime), batch in batches.items():
             self._pool.prepare(runtime)
             base, head = self._pool.map(look_at, [(batch, side) for side in Side], threads, one_lane=device != "cpu")
-            self._pool.share(base + head if base and head else [])
+            self._pool.share(base + head)
         return found
 
 

@@ -43,7 +43,7 @@ def of_time(profiles: Sides[Profile], change: float, lines: LinePicker) -> tuple
     """Return the causes of a change in time. `change` is head's measured seconds minus base's."""
     slow, change = Side.HEAD if change > 0 else Side.BASE, abs(change)
     attributed = list(_Attribution(profiles, slow, change, lines).causes())
-    ranked = sorted(_discount_kernels(attributed, change), key=lambda entry: -entry.seconds)
+    ranked = sorted(_discounted(attributed, change), key=lambda entry: -entry.seconds)
     causes = [cause for seconds, cause in ranked if seconds >= max(MIN_SHARE * change, ranked[0].seconds / 2)]
     if causes and causes[0].reason is Reason.PYTHON:
         counts = (entry for entry in ranked if entry.cause.reason in (Reason.LOOP, Reason.CALLS))
@@ -65,17 +65,23 @@ def scaled_to_call(causes: Iterable[Cause], observed: Sides[float], call: Sides[
     )
 
 
-def _discount_kernels(attributed: list[_Attributed], change: float) -> Iterator[_Attributed]:
-    """Give a kernel only the time that other causes leave unexplained.
+def _discounted(attributed: list[_Attributed], change: float) -> Iterator[_Attributed]:
+    """Give a kernel only the time that other causes leave unexplained, and Python too if its time is implausible.
 
-    The profiler changes the memory layout, which can slow any kernel.
+    The profiler changes the memory layout, which can slow any kernel. A busy machine can slow Python.
     """
-    left = change - sum(max(0, seconds) for seconds, cause in attributed if cause.reason is not Reason.KERNEL)
-    for seconds, cause in attributed:
+
+    def is_doubtful(entry: _Attributed) -> bool:
+        too_large = entry.cause.reason is Reason.PYTHON and entry.seconds > MAX_KERNEL_FACTOR * change
+        return too_large or entry.cause.reason is Reason.KERNEL
+
+    left = change - sum(max(0, entry.seconds) for entry in attributed if not is_doubtful(entry))
+    for entry in attributed:
+        seconds, cause = entry
         before, after = cause.seconds or (0, 0)
-        if cause.reason is not Reason.KERNEL:
-            yield _Attributed(seconds, cause)
-        elif abs(after - before) <= MAX_KERNEL_FACTOR * change:
+        if not is_doubtful(entry):
+            yield entry
+        elif cause.reason is Reason.PYTHON or abs(after - before) <= MAX_KERNEL_FACTOR * change:
             yield _Attributed(min(seconds, left), cause)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bot.project.tree import Tree
 from bot.runner.client import Client, WorkerError
@@ -27,7 +28,7 @@ class WorkerGroup(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self._pool, self._arguments = pool, (trees, cores, threads, seed, runtime, shared)
-        self._clients: list[Client] = []
+        self._trees, self._clients = trees, list[Client]()
 
     @property
     def alive(self) -> bool:
@@ -49,5 +50,6 @@ class WorkerGroup(contextlib.ExitStack):
 
     def audit(self) -> list[Imports]:
         with contextlib.suppress(WorkerError):
-            return self._pool.audit(self._clients) if self.alive else []
+            audited = zip(self._trees, self._pool.audit(self._clients), strict=True) if self.alive else ()
+            return [replace(imports, snapshot=tree.snapshot.path.name) for tree, imports in audited]
         return []

@@ -37,7 +37,8 @@ CHECK_INTERVAL = 0.1  # Seconds between checks of the workers' limits. Much shor
 
 
 class WorkerPool:
-    def __init__(self, scratch: Scratch, pythons: set[str], settings: Settings) -> None:
+    def __init__(self, scratch: Scratch, pythons: set[str], settings: Settings, revisions: int = 1) -> None:
+        """`revisions` is how many revisions of the project the workers will run."""
         self._cores = sorted(os.sched_getaffinity(0)) if launchers.can_fork() else list(range(os.cpu_count() or 1))
         if max(settings.threads) > len(self._cores):
             raise UserError(f"--threads {max(settings.threads)} is more than this machine's {len(self._cores)} cores.")
@@ -47,7 +48,7 @@ class WorkerPool:
         forks = len(pythons) == 1 and settings.launcher == "auto" and launchers.can_fork()
         self._parent_python = min(pythons) if forks else None
         self._launchers: dict[Runtime, launchers.Launcher] = {}
-        self._shared = SharedModules()
+        self._shared, self._revisions = SharedModules(), revisions
         self.side_parents = SideParents(self._launch)
         self.launcher = self.prepare(QUIET)
         self.imported: set[str] = set()  # The project's files that any worker imported.
@@ -186,8 +187,9 @@ class WorkerPool:
         return imports
 
     def share(self, imports: Sequence[Imports]) -> None:
-        """Let the parents preload what these workers needed."""
-        self._shared.add(imports)
+        """Let the parents preload what these workers needed, if the workers speak for every revision."""
+        if len({imported.snapshot for imported in imports}) == self._revisions:
+            self._shared.add(imports)
 
     def _end(self, client: Client) -> None:
         with self._lock:

@@ -22,9 +22,12 @@ from bot.scaffold import needs
 from bot.scaffold.python_version import python_version
 
 # The lines of a requirements list that only a CUDA build of torch needs, and the suffix of that build's version.
-_CUDA_LINE = r"^(nvidia-(cu|nccl|nv)|cuda-|triton|--.*download\.pytorch\.org)"
-_CUDA_SUFFIX = r"\+cu[0-9]+"
-_WITHOUT_CUDA = f"sed -E '/{_CUDA_LINE}/d; s/{_CUDA_SUFFIX}//'"
+_CUDA_LINE = r"^(nvidia-(cu|nccl|nv)|cuda-|triton([ =<>~;@]|$)|--.*download\.pytorch\.org)"
+_CUDA_SUFFIX = r"(==[0-9.]+)\+cu[0-9]+"
+_CUDA_WHEEL = (
+    r" *@ *https:..download\.pytorch\.org.whl.cu[0-9]+.[a-z]+-([0-9.]+)[^ ;]*"  # A wheel given by its address.
+)
+_WITHOUT_CUDA = rf"sed -E '/{_CUDA_LINE}/d; s/{_CUDA_SUFFIX}/\1/; s/{_CUDA_WHEEL}/==\1/'"
 _CONDA_CUDA_LINE = "^ *- *([a-z-]+::)?(pytorch-cuda|cudatoolkit)"
 _CONDA_FILES = ("environment*.y*ml", "conda*.y*ml", "devtools/*envs/*.y*ml", "ci/*env*.y*ml")
 

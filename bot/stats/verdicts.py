@@ -68,7 +68,7 @@ class Rules:
     # The target relative precision, for callers that need the size of a change as well as its verdict.
     precision: float | None = None
     usual_pairs: int = USUAL_MAX_PAIRS
-    max_pairs: int = LOOKS[-1]  # The most pairs for an undecided case that looks slower.
+    pairs_if_slower: int = LOOKS[-1]  # The most pairs for an undecided case that looks slower.
     # Call the case unchanged if its first two pairs show no change. Used where a change is unlikely, and any real one
     # would be large enough to show in two pairs.
     screen: bool = False
@@ -191,7 +191,7 @@ def _judge(pairs: Sequence[Pair], statistic: Statistic, rules: Rules, doubt: boo
         verdict = Verdict.UNCHANGED
     else:
         verdict = Verdict.INCONCLUSIVE
-    pair_limit = rules.max_pairs if estimate >= threshold else rules.usual_pairs
+    pair_limit = rules.pairs_if_slower if estimate >= threshold else rules.usual_pairs
     worth_more = verdict is Verdict.INCONCLUSIVE and len(used) < pair_limit
     if rules.precision and len(used) < rules.usual_pairs:
         worth_more |= min(abs(estimate), (high - low) / 2) > rules.precision

@@ -119,3 +119,8 @@ def test_what_the_traces_say_of_a_regression(lines, base, head, cores, expected)
         *runtime_causes.of_collections(traces, Side.HEAD, lines),
     )
     assert [(phrase(cause), cause.source and cause.source.line) for cause in found] == expected
+
+
+def test_python_time_that_far_exceeds_the_change_yields_to_an_operator(lines):
+    base, head = Profile((op("mm", 200),), 45e-6), Profile((op("mm", 200), op("tanh", 5)), 69e-6)
+    assert [cause.reason for cause in causes.of_time(Sides(base, head), 5e-6, lines)] == [Reason.ADDED]

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import random
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -18,14 +19,14 @@ from bot.model.sides import Side
 from bot.runner.client import WorkerError
 from bot.runner.launchers import Runtime
 from bot.stats.verdicts import Rules
-from bot.worker.protocol.messages import Address, Block, BlockTimes, Fault, Footprint, Load, Open, SuiteFile
+from bot.worker.protocol.messages import Address, Block, BlockTimes, Fault, Footprint, Imports, Load, Open, SuiteFile
 
 
 class FakeTree:
     """`cases` gives, for each name, the microseconds that the nth call in a process takes."""
 
     def __init__(self, cases):
-        self.cases = cases
+        self.cases, self.snapshot = cases, SimpleNamespace(path=Path())
 
     def remove_written_files(self):
         return False
@@ -50,7 +51,7 @@ class FakePool:
         yield [FakeClient(self, tree) for tree in trees]
 
     def audit(self, clients):
-        pass
+        return [Imports([], [], [], [], {}) for _ in clients]
 
 
 class FakeClient:

@@ -1,6 +1,7 @@
 """Which installed libraries a real parent imports for its workers."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -44,7 +45,7 @@ def pool(tmp_path_factory):
         (installed / f"{name}.py").write_text(source)
     with pytest.MonkeyPatch.context() as patch, Scratch() as scratch:
         patch.setenv("PYTHONPATH", python_path(installed))
-        with WorkerPool(scratch, {sys.executable}, Settings()) as pool:
+        with WorkerPool(scratch, {sys.executable}, Settings(), revisions=2) as pool:
             yield pool
 
 
@@ -68,7 +69,9 @@ def imports_of(pool, tmp_path_factory):
 
 def test_only_libraries_that_both_sides_use_and_that_prove_safe_are_inherited(pool, imports_of):
     names = ["plain", *UNSAFE, "sets_a_variable", "later"]
-    pool.share([imports_of(*names), imports_of(*names, "one_sided")])
+    head = replace(imports_of(*names, "one_sided"), snapshot="head")
+    pool.share([head, head])  # As when an edited benchmark is timed on head's code alone.
+    pool.share([replace(imports_of(*names), snapshot="base"), head])
     assert set(imports_of(*names, "one_sided").installed) == {*UNSAFE, "one_sided"}
     assert set(imports_of(*SAFE, runtime=Runtime(cold=True)).installed) >= set(SAFE)
 
@@ -80,5 +83,5 @@ def test_a_library_that_the_project_may_have_influenced_is_not_offered(imports_o
 
 
 def test_the_parent_survives_an_import_that_crashes(pool, imports_of):
-    pool.share([Imports([], [], ["crashes"], [])])
+    pool.share([Imports([], [], ["crashes"], [], snapshot=side) for side in ("base", "head")])
     assert imports_of("lib").own == ["lib.py"]

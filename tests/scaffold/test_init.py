@@ -84,6 +84,7 @@ def test_it_overwrites_nothing(runner, project):
     before = files(project)
     step = runner.bot("init", *LIMITS)
     assert (step.status, step.log.count("Kept "), files(project)) == (0, 4, before)
+    assert "Your flags did not reach the workflows" in step.log
 
 
 def test_a_file_saved_on_windows_keeps_its_line_ends(runner, project):

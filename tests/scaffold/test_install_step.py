@@ -92,8 +92,11 @@ def test_python_is_one_that_the_project_and_its_torch_run_on(tmp_path, files, ve
 
 
 def test_the_pins_reach_uv_without_the_cuda_packages(tmp_path):
-    kept = "numpy==2.1.0\nnvidia-ml-py==12.5\n--extra-index-url https://packages.example/simple\n"
+    kept = "numpy==2.1.0\ntritonclient==2.4\nnvidia-ml-py==12.5\n--extra-index-url https://packages.example/simple\n"
     cuda = "--extra-index-url https://download.pytorch.org/whl/cu121\nnvidia-cudnn-cu12==9.1 ; os_name == 'posix'\n"
-    commands = install(tmp_path, {"requirements.txt": f"{kept}{cuda}triton==3.1.0\ntorch==2.5.1+cu121\n"}).commands
+    wheel = "torchaudio @ https://download.pytorch.org/whl/cu121/torchaudio-2.5.1+cu121-cp311-cp311-linux_x86_64.whl"
+    pins = f"{kept}{cuda}triton==3.1.0\ntorch==2.5.1+cu121\n{wheel}\n"
+    commands = install(tmp_path, {"requirements.txt": pins}).commands
     script = "\n".join(["uv() { cat; }", *commands])
-    assert subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True) == f"{kept}torch==2.5.1\n"
+    passed = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True)
+    assert passed == f"{kept}torch==2.5.1\ntorchaudio==2.5.1\n"

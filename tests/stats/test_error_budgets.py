@@ -110,7 +110,7 @@ def test_a_huge_change_needs_few_pairs(size, pairs, ratio, verdict):
 
 
 def test_processes_that_are_fast_or_slow_by_chance_stay_within_the_budget():
-    rng, rules = np.random.default_rng(0), Rules(Method(false_alarm_rate=0.02), 1, usual_pairs=8, max_pairs=8)
+    rng, rules = np.random.default_rng(0), Rules(Method(false_alarm_rate=0.02), 1, usual_pairs=8, pairs_if_slower=8)
 
     def flagged():
         sides = [[Timings((time,), time, 0) for time in rng.choice([1.0, 3.0], 2)] for _ in range(8)]

@@ -61,7 +61,7 @@ class Deriver:
         if not (goals := all_goals[:MAX_GOALS]):
             return Derived([], {})
         self._progress("Running tests", 0, 0)
-        searches = self._search(goals, RememberedTests(project), self._pool.clock() + SEARCH_SHARE * budget)
+        searches = self._search(goals, RememberedTests(project), SEARCH_SHARE * budget)
         recorded = choosing.without_inner_helpers([*searches.base.recorded, *searches.head.recorded], goals)
 
         self._progress("Growing their calls", 0, 0)
@@ -75,7 +75,7 @@ class Deriver:
         reasons |= {goal.change: _reason(goal, searches.head, trials.failures) for goal in goals}
         return Derived(list(_cases(choosing.to_time(grown, goals), trials)), reasons)
 
-    def _search(self, goals: Sequence[Goal], remembered: RememberedTests, deadline: float) -> Sides[SearchResult]:
+    def _search(self, goals: Sequence[Goal], remembered: RememberedTests, seconds: float) -> Sides[SearchResult]:
         library = find_spec("cloudpickle")
         assert library
         shutil.copytree(Path(str(library.origin)).parent, self._folder / LIBRARY / library.name, dirs_exist_ok=True)
@@ -91,9 +91,8 @@ class Deriver:
             own = {goal: ranking.among(tests) for goal, ranking in rankings.items() if goal.statements[side]}
             worker = WorkerGroup(self._pool, [tree], cores)
             with ports.claimed(worker) as release_if_unused, worker:
-                result = Search(worker, side, settings, remembered, release_if_unused).run(
-                    own, self._pool.clock, deadline
-                )
+                search = Search(worker, side, settings, remembered, release_if_unused)
+                result = search.run(own, self._pool.clock, deadline=self._pool.clock() + seconds)
             tree.restore_files()
             return result
 

@@ -14,7 +14,7 @@ from bot.project.declared import read_text
 from bot.runner.group import WorkerGroup
 from bot.worker.clocks import descendants
 
-_PORT = re.compile(r"(?<![a-z])port\b", re.IGNORECASE)
+_PORT = re.compile(r"(?<![a-z])port\b|tcp://", re.IGNORECASE)
 
 
 class FixedPorts:

@@ -207,6 +207,7 @@ class Imports:
     reserved: list[str]  # The top-level names of which this side has its own version. No parent may import those.
     # The other installed packages that the worker imported. Maps each package's name to one of its files.
     installed: dict[str, str] = field(default_factory=dict)
+    snapshot: str = ""  # Tells the revisions apart. The controller fills it in.
 
 
 @dataclass(frozen=True)
