@@ -191,7 +191,7 @@ class _Run:
             return []
         taken = {case.name for catalogue in catalogues for case in catalogue.cases + catalogue.unselected}
         matches = derived.matches_of(self._derived_cases(), taken, self._settings.threads)
-        chosen = self._selection.names(names + [match.name for match in matches])
+        chosen = derived.selected(self._selection, names, matches, are_kept=bool(self._request.derived_cases))
         matches = {match: case for match, case in matches.items() if match.name in chosen}
         method = replace(self._method, threshold=max(self._method.threshold, derived.MIN_THRESHOLD))
         comparison = self._comparison(

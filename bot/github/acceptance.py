@@ -11,7 +11,7 @@ from msgspec import structs
 from bot.github.api import Comment
 from bot.github.sticky import MARKER
 from bot.model.notices import Topic, note
-from bot.model.report import Acceptance, Case, Report
+from bot.model.report import Acceptance, Case, Report, without_number
 
 USAGE = "/bot accept 35% NAME..."
 
@@ -41,11 +41,11 @@ def with_acceptances(report: Report, comments: Iterable[Comment], can_write: Cal
             complaints[author] = [f"The acceptance by {author} needs one size and some names: {USAGE}"]
             continue
         # The user may have left the quotes off a case name that contains spaces, such as `import mylib`.
-        if " ".join(patterns) in names:
+        if " ".join(patterns) in names or _calls_of(" ".join(patterns), report):
             patterns = [" ".join(patterns)]
         sizes = {kind.lower(): float(size) * _BYTES[unit.upper()] for kind, size, unit in _MEMORY.findall(command)}
         acceptance = Acceptance(author, up_to, sizes.get("peak"), sizes.get("kept"))
-        matches = {pattern: _matching(pattern, names) for pattern in patterns}
+        matches = {pattern: _calls_of(pattern, report) or _matching(pattern, names) for pattern in patterns}
         accepted |= {name: acceptance for found in matches.values() for name in found}
         complaints[author] = [
             f"No benchmark is named {pattern}, which {author} accepted." for pattern in patterns if not matches[pattern]
@@ -85,6 +85,12 @@ def _parse(command: str) -> tuple[float, list[str]]:
     if up_to < 1 or not patterns:
         raise ValueError(command)
     return up_to, patterns
+
+
+def _calls_of(name: str, report: Report) -> list[str]:
+    """The cases that were made from tests for the function with this name."""
+    derived = (case.name for case in report.cases if case.origin == "test")
+    return [other for other in derived if without_number(other) == without_number(name)]
 
 
 def _matching(pattern: str, names: Sequence[str]) -> list[str]:

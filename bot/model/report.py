@@ -3,6 +3,7 @@
 Stored reports must open in every later release, so a new field needs a default and no field changes its meaning.
 """
 
+import re
 from enum import IntEnum, StrEnum
 from typing import Annotated, Literal
 
@@ -266,6 +267,14 @@ class Derivation(Struct, frozen=True):
     toggled: str | None = None  # A mode that was switched from the test's own, to reach the changed lines.
     threshold: Positive = 0.10
     negligible: bool = False  # The call is slower by so few microseconds that it does not block.
+
+
+def without_number(name: str) -> str:
+    """The name of a case from a unit test, without the "(2)" that tells one function's calls apart.
+
+    Which calls are timed depends on rough timings, so the numbers may differ in the next run.
+    """
+    return re.sub(r" \(\d+\)", "", name)
 
 
 class Case(Struct, frozen=True):

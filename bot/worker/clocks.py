@@ -78,6 +78,13 @@ def descendants(pid: int) -> Iterator[int]:
                     yield from (child, *descendants(child))
 
 
+def seconds_queued(pid: int) -> float:
+    """How long another process's main thread has waited for a core, or 0 if the system does not say."""
+    with contextlib.suppress(OSError), Path(f"/proc/{pid}/schedstat").open("rb", buffering=0) as file:
+        return _queued(file.fileno()) / 1e9
+    return 0
+
+
 def _time_queued() -> int:
     """How long this process's threads have waited for a core."""
     # With one thread, reuse a file that is already open. This function runs around every timed block, and opening files

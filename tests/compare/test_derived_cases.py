@@ -266,7 +266,7 @@ def test_a_project_needs_neither_a_suite_nor_pytest(small, tmp_path):
         if not any(word in path.name for word in ("pytest", "cloudpickle")):
             (libraries / path.name).symlink_to(path)
     next(tmp_path.glob("env/lib/python*/site-packages")).joinpath("libraries.pth").write_text(str(libraries))
-    run = small.compare("tidy", "slow", "--python", tmp_path / "env", "-k", "scale")
+    run = small.compare("tidy", "slow", "--python", tmp_path / "env", "-k", "scale (2)")
     assert (run.status, run.derived["scale"]["derivation"]["test"]) == (1, "tests/test_lib.py::Scale::test_it")
 
 

@@ -135,3 +135,10 @@ def test_it_holds_in_the_merge_queue(hub, runner):
     runner.on("merge_group", merge_group={"base_sha": HEAD, "head_sha": MERGE, "head_ref": branch})
     runner.publish(SLOW)
     assert [(status["sha"], status["state"]) for status in hub.statuses] == [(MERGE, "success")]
+
+
+@pytest.mark.parametrize("name", ["blur", "'blur (2)'", "blur (3)"])
+def test_one_name_accepts_every_call_that_was_made_from_a_functions_tests(name):
+    cases = [replace(case(made, 1.3), origin="test") for made in ("blur", "blur (2)", "blur_pool")]
+    result = with_acceptances(report(*cases), [Comment(1, "keeper", f"/bot accept 35% {name}")], lambda _: True)
+    assert [judged.name for judged in result.cases if judged.accepted] == ["blur", "blur (2)"]

@@ -128,6 +128,6 @@ def _reason(goal: Goal, search: SearchResult, failures: Mapping[Recorded, str]) 
             return OUT_OF_TIME
         if goal in search.errors and goal.statements.head.isdisjoint(search.ran):
             return search.errors[goal]
-        return "found no test that runs it"
+        return f"found no test that runs {'it' if goal.statements.head.isdisjoint(search.ran) else 'this line'}"
     own = (text for found, text in failures.items() if goal.statements[found.side] & set(found.recording.marks))
     return next(own, "its tests' calls cannot be repeated")

@@ -1,17 +1,19 @@
 """Times the cases that were made from unit tests, and writes their rows of the report."""
 
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from bot.model.report import COMPARED, Case, Verdict
+from bot.model.report import COMPARED, Case, Verdict, without_number
 from bot.model.sides import Side
 from bot.suite.derived.deriver import DerivedCase
 from bot.suite.matching import Match
 from bot.suite.reach import Reaches
 from bot.suite.rows import SuiteComparison
+from bot.suite.selection import Selection
 from bot.worker.protocol.messages import Description
 from bot.worker.protocol.reach import Mark
 
@@ -33,6 +35,16 @@ def matches_of(
         description = Description(case.address, name, "", {}, [], "cpu", "")
         matches |= {Match(description, description, count): case for count in threads}
     return matches
+
+
+def selected(selection: Selection, suite_names: list[str], matches: Iterable[Match], are_kept: bool) -> set[str]:
+    """The names that -k selects. A name stands for all of its function's calls, unless those are kept between runs."""
+    names = [match.name for match in matches]
+    if are_kept and not selection.unmatched(suite_names + names):
+        return selection.matching(suite_names + names)
+    patterns = tuple(text if text in suite_names else without_number(text) for text in selection.patterns)
+    chosen = dataclasses.replace(selection, patterns=patterns).names([*suite_names, *map(without_number, names)])
+    return {name for name in names if without_number(name) in chosen}
 
 
 def _row(row: Case, case: DerivedCase, threshold: float) -> Case:

@@ -12,6 +12,7 @@ from bot.runner.group import WorkerGroup
 from bot.suite.derived.goals import Goal
 from bot.suite.derived.ranking import Ranking
 from bot.suite.derived.remembered import RememberedTests, Test
+from bot.worker.clocks import seconds_queued
 from bot.worker.protocol.reach import Mark
 from bot.worker.protocol.recording import (
     CollectTests,
@@ -119,7 +120,7 @@ class Search:
         searches = [_GoalSearch(goal, self._side, ranking) for goal, ranking in rankings.items()]
         ran, imported = self._result.ran, False
         while (left := [search for search in searches if search.is_open(ran)]) and clock() < deadline:
-            search, start, known = min(left, key=lambda search: search.seconds), clock(), set(ran)
+            search, start, known = min(left, key=lambda search: search.seconds), self._own_time(clock), set(ran)
             file, test = search.next_step(ran)
             if test is None:
                 tests = self._collect(search, file)
@@ -129,7 +130,7 @@ class Search:
             else:
                 self._run_test(search, (file, test))
             # The first step also imports the project and its conftest.py, which is no fault of this search.
-            seconds, imported = (clock() - start) * imported, True
+            seconds, imported = max(0, self._own_time(clock) - start) * imported, True
             search.seconds += seconds
             # One slow test must not end the search before any call has been found.
             search.seconds_without_news += (
@@ -139,6 +140,10 @@ class Search:
                 if not other.statements.isdisjoint(ran - known):
                     other.seconds_without_news = 0
         return self._result._replace(unfinished=[search.goal for search in left])
+
+    def _own_time(self, clock: Callable[[], float]) -> float:
+        """The time, less the worker's waits for a core. A busy machine must not make a search give up sooner."""
+        return clock() - (seconds_queued(self._worker.clients()[0].process.pid) if self._worker.alive else 0)
 
     def _collect(self, search: _GoalSearch, file: str) -> list[str]:
         try:
