@@ -17,7 +17,8 @@ gpu:
 	$(PYTHON) -m pytest tests/run/test_gpu.py
 	$(PYTHON) benchmarks/gpu.py
 
-# Real workers on the oldest versions that work, and on the newest Python that has a build of torch. Needs micromamba.
+# Real workers on the oldest versions that work, and on conda-forge's newest CPU build of torch. Needs micromamba.
+# `make test` covers the newest Python and torch.
 oldest := python=3.10 pytorch=2.3.0=cpu_generic* pytest=7.0 git=2.31 numpy=1
 newest := python=3.14 pytorch=*=cpu_generic* pytest git numpy
 WORKER_TESTS := tests/versions/check_workers.py tests/suite/test_spawned_children.py tests/suite/test_asv_suites.py \
@@ -39,7 +40,9 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# uv installs torch's several gigabytes far sooner than pip does.
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --editable '.[dev]'
 	touch $@

@@ -74,11 +74,11 @@ runs:
   steps:
     # uv brings a Python that runs on any Linux, in a container too. The job's PATH stays as it is.
     - id: uv
-      uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      uses: astral-sh/setup-uv@36300bab3f61b84e19f32b6bd26b7897f3c7e951 # v10.4.2
       env:
         UV_NO_MODIFY_PATH: "1"
       with:
-        version: 0.12.3 # This version of setup-uv holds its checksum.
+        version: 0.13.12 # This version of setup-uv holds its checksum.
         working-directory: ${{ runner.temp }}
         ignore-empty-workdir: true
         enable-cache: false
@@ -94,7 +94,7 @@ runs:
         MODE: ${{ inputs.mode }}
         SHARD: ${{ inputs.shard }}
         UV: ${{ steps.uv.outputs.uv-path }}
-        PYTHON: "3.13"
+        PYTHON: "3.15"
       run: |
         case "$MODE${SHARD:+ of a shard}" in
           both | compare | merge | publish | select | build | install | "compare of a shard" | "select of a shard") ;;

@@ -47,8 +47,9 @@ KINDS = {
         "_wait(1)",
     ),
     "TorchScript": (
-        "import torch\ndef _source(x):\n    for _ in range(0):\n        x = x.sin()\n    return x\n_scripted = []\n"
-        "def _hook():\n    _scripted[:] = _scripted or [torch.jit.script(_source)]\n"
+        "import inspect, torch\ndef _source(x):\n    for _ in range(0):\n        x = x.sin()\n    return x\n"
+        "_scripted = []\ndef _hook():\n    _scripted[:] = _scripted or ["
+        "torch.jit.CompilationUnit(inspect.getsource(_source))._source]\n"
         "    _scripted[0](torch.ones(9999))\n",
         "range(0)",
         "range(200)",

@@ -49,7 +49,7 @@ class Request:
     # The overrides as the user typed them, kept so that `arguments` can repeat them.
     flags: Mapping[str, Any] = field(default_factory=dict)
 
-    def with_flags(self, **flags: object) -> "Request":
+    def with_flags(self, **flags: object) -> Request:
         """Return a copy with these settings added, both as the user typed them and in parsed form."""
         return replace(self, overrides={**self.overrides, **parse_settings(flags)}, flags={**self.flags, **flags})
 

@@ -1,6 +1,6 @@
 """The `bot` command. Each public module in this package defines one subcommand, as `command`.
 
-`bot --help` imports no subcommand. Slow imports, such as PyGithub's, stay inside the functions that need them.
+`bot --help` imports no subcommand. Slow imports, such as PyGithub's, are lazy.
 """
 
 import importlib
@@ -14,6 +14,7 @@ from typing import NoReturn
 import click
 
 from bot.errors import ERROR_PREFIX, UserError, suggestion
+lazy from bot.render.escape import plain_lines
 
 COULD_NOT_RUN = 2  # The exit status of any error. Status 1 is kept for regressions.
 INTERRUPTED = 130  # The status that shells give a program stopped by Ctrl-C.
@@ -73,8 +74,6 @@ def main() -> NoReturn:
     except click.ClickException as error:
         click.echo(f"{ERROR_PREFIX}{error.format_message()}", err=True)
     except (UserError, OSError) as error:
-        from bot.render.escape import plain_lines
-
         # The error may quote a build's log, whose lines a CI runner must not take for commands.
         click.echo(ERROR_PREFIX + "\n".join(plain_lines(str(error))), err=True)
     except click.Abort:

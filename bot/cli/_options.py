@@ -14,6 +14,7 @@ from bot.errors import UserError
 from bot.model.settings import NO_TESTS, SETTINGS, dashed
 from bot.project.git import Repository
 from bot.request import Request, Statement
+lazy from bot.suite.location import from_root
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -84,8 +85,6 @@ def _with_statement(request: Request, stmt: str | None, setup: tuple[str, ...]) 
 
 def _at_repository_root(request: Request) -> Request:
     """Make paths relative to the repository root, where each side of a comparison looks for them."""
-    from bot.suite.location import from_root
-
     request = dataclasses.replace(request, repository=Repository.find(Path.cwd()))
     places = {
         name: [

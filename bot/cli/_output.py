@@ -10,12 +10,16 @@ from typing import Any, TextIO
 
 import click
 import msgspec
+lazy from rich.console import Console
 
 from bot.cli._options import Decorator, option_group
 from bot.errors import UserError
 from bot.model.report import Report
 from bot.model.settings import dashed
 from bot.render.findings import report_json
+lazy from bot.render.markdown import comment
+lazy from bot.render.page import page
+lazy from bot.render.terminal import show
 
 STDOUT = Path("-")
 
@@ -50,20 +54,12 @@ class Outputs:
 
     def deliver(self, report: Report, template: str | None = None) -> None:
         """Write the files and print the table. `template` is the source of a project's own comment template."""
-        from rich.console import Console
-
-        from bot.render.terminal import show
-
         try:
             if "json" in self.files:
                 self.write("json", report_json(report))
             if "markdown" in self.files:
-                from bot.render.markdown import comment
-
                 self.write("markdown", comment(report, template=template))
             if "html" in self.files:
-                from bot.render.page import page
-
                 self.write("html", page(report))
         finally:
             # The verdict is shown even if a file could not be written.

@@ -4,19 +4,20 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+lazy from rich.progress import Progress as Bar
+
 from bot.model.report import Report
 from bot.progress import Progress
 from bot.request import Request
+lazy from bot.compare import compare
 
 REDRAW_SECONDS = 0.25  # Drawing more often would take processor time from the benchmarks.
 
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
-    from rich.console import Console
-    from rich.progress import BarColumn, TaskProgressColumn, TextColumn
-    from rich.progress import Progress as Bar
-
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     with Bar(*columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal) as bar:
@@ -33,7 +34,5 @@ def progress_bar() -> Iterator[Progress]:
 
 def measure(request: Request, label: str) -> Report:
     """Run a comparison under a progress bar titled `label`, for commands that run several comparisons."""
-    from bot.compare import compare
-
     with progress_bar() as show:
         return compare(request, lambda stage, done, total: show(f"{label}: {stage.lower()}", done, total))

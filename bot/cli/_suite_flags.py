@@ -13,6 +13,9 @@ from bot.cli._options import EXPLAINING, Decorator, option_group
 from bot.errors import UserError
 from bot.model.settings import SETTINGS, dashed
 from bot.request import Request
+lazy from bot.run.cases import Filters
+lazy from bot.run.model import Model
+lazy from bot.suite.location import from_root
 
 # Settings that `bot run` and `bot list` leave out of `request_options`. All but "device" apply only to comparisons.
 # Both commands get their --device flag from `filter_options` instead.
@@ -54,8 +57,6 @@ def flag(*names: str, **attributes: Any) -> Decorator:
 
 
 def _to_filters(request: Request, suites: tuple[str, ...], **rest: Any) -> dict[str, Any]:
-    from bot.run.cases import Filters
-
     if "pytorch" not in (rest.pop("framework") or "PyTorch").lower():
         raise UserError("--framework must include PyTorch, the only one that is supported.")
     if suites and request.statement:
@@ -131,9 +132,6 @@ def model_options(*, in_place: bool = False) -> Decorator:
 
 
 def _for_model(request: Request, given: dict[str, str], in_place: bool) -> Request:
-    from bot.run.model import Model
-    from bot.suite.location import from_root
-
     def locate(file: str) -> str:
         """The path for workers to open. In a comparison, each side reads its own copy of a tracked file."""
         path = str(Path(file).expanduser().absolute())

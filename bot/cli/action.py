@@ -10,6 +10,7 @@ import click
 from bot.cli._options import Decorator, option_group
 from bot.github import job
 from bot.github.paths import split_list
+lazy from bot.github import publish
 
 
 def _inputs(*names: str) -> Decorator:
@@ -35,9 +36,7 @@ def select(name: str, label: str, paths: str, shard: str) -> None:
 @_inputs("name")
 def start(name: str) -> None:
     """Set the status to pending."""
-    from bot.github.publish import set_pending
-
-    set_pending(name)
+    publish.set_pending(name)
 
 
 @command.command()
@@ -75,6 +74,4 @@ def conclude(file: Path, name: str) -> None:
 
     A failed job stays red after an acceptance, so only the commit status reports regressions that can be accepted.
     """
-    from bot.github import publish
-
     sys.exit(publish.conclude(name, file))

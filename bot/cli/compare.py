@@ -12,6 +12,7 @@ from bot.cli._suite_flags import model_options
 from bot.model import gate
 from bot.request import Request
 from bot.suite.shards import read_shard
+lazy from bot.history.comparing import compare_with_history
 
 
 @click.command("compare")
@@ -33,8 +34,6 @@ def command(request: Request, outputs: Outputs, baseline: bool, **given: str | N
 
     Exits 0 if nothing blocks, 1 on a regression or a new failure, and 2 if it could not compare.
     """
-    from bot.history.comparing import compare_with_history
-
     request = dataclasses.replace(
         request if given["install"] is None else request.with_flags(install=given["install"]),
         base=given["base"],

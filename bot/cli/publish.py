@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+lazy from bot.github.publish import publish
+
 
 @click.command("publish")
 @click.argument("file", required=False, type=click.Path(path_type=Path))
@@ -16,6 +18,4 @@ def command(file: Path | None, name: str, workflow: str | None, skipped: bool) -
 
     After a workflow_run or an issue_comment event, FILE defaults to the measuring run's artifact.
     """
-    from bot.github.publish import publish
-
     sys.exit(publish(name.strip(), file, workflow, skipped=skipped))

@@ -4,7 +4,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from bot.measure.prober import ProbeError, Prober
 from bot.measure.task import Task
@@ -14,15 +13,13 @@ from bot.runner.pool import WorkerPool
 from bot.worker.protocol.messages import Imports, Probe, Reply
 from bot.worker.protocol.trace import TakeTrace, Trace
 
-Result = TypeVar("Result")
-
 
 class Tracer:
     def __init__(self, pool: WorkerPool, changed_files: Iterable[str], over: Callable[[], bool]) -> None:
         self._pool, self._over = pool, over
         self._files = frozenset(file for file in changed_files if file.endswith(".py"))
 
-    def unhurried(self) -> "Tracer":
+    def unhurried(self) -> Tracer:
         """A tracer that goes on after the time budget has ended."""
         return Tracer(self._pool, self._files, over=lambda: False)
 
@@ -44,7 +41,7 @@ class Tracer:
     def probe(self, tasks: Iterable[Task], probe: Probe[Reply]) -> dict[Task, Sides[Reply]]:
         return _where_both_ran(self.on_each_side(tasks, lambda prober, task, side: prober.run(probe, task, side)))
 
-    def on_each_side(
+    def on_each_side[Result](
         self, tasks: Iterable[Task], look: Callable[[Prober, Task, Side], Result], audit: bool = False
     ) -> dict[Task, dict[Side, Result]]:
         """Look at the tasks in order, in fresh workers. A side is missing from a task's results if it failed."""
@@ -69,5 +66,5 @@ class Tracer:
         return found
 
 
-def _where_both_ran(found: Mapping[Task, Mapping[Side, Result]]) -> dict[Task, Sides[Result]]:
+def _where_both_ran[Result](found: Mapping[Task, Mapping[Side, Result]]) -> dict[Task, Sides[Result]]:
     return {task: Sides.of(sides.__getitem__) for task, sides in found.items() if len(sides) == len(Side)}

@@ -77,7 +77,7 @@ def _alteration(old: OperatorStats, new: OperatorStats) -> tuple[Reason, str, st
     """Return how an operator's inputs differ, and a description of base's and of head's inputs."""
     if [tensor.shape for tensor in old.tensors] != [tensor.shape for tensor in new.tensors]:
         return Reason.SHAPE, _shapes(old.tensors), _shapes(new.tensors)
-    tensors = list(map(Sides, old.tensors, new.tensors))
+    tensors = list(map(Sides, old.tensors, new.tensors, strict=False))
     for base, head in tensors:
         if base.dtype != head.dtype:
             return Reason.DTYPE, base.dtype, head.dtype

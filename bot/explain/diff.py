@@ -31,7 +31,7 @@ def line_up(profiles: Sides[Profile]) -> Diff:
     for name in surplus.base | surplus.head:
         old, new = surplus.base[name], surplus.head[name]
         if [operator.calls for operator in old] == [operator.calls for operator in new]:
-            diff.altered.extend(map(Sides, old, new))
+            diff.altered.extend(map(Sides, old, new, strict=False))
         else:
             diff.unmatched.base.extend(old)
             diff.unmatched.head.extend(new)

@@ -4,7 +4,6 @@ import io
 import time
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import TypeVar
 
 import github.CommitStatus
 import requests
@@ -25,8 +24,6 @@ ATTEMPTS = 5  # Attempts per call. With doubling waits, five attempts outlast an
 MAX_WAIT = 300
 TIMEOUT = 15  # Seconds for a reply. GitHub itself ends a request after 10.
 _DESCRIPTION_LENGTH = 140  # Characters, the most that GitHub takes in a status.
-
-T = TypeVar("T")
 
 
 class UnavailableError(UserError):
@@ -72,7 +69,7 @@ class Api:
         self._repo = self._github.get_repo(event.repository)
         self._waited = 0.0
 
-    def retrying(self, doing: str, attempt: Callable[[], T]) -> T:
+    def retrying[T](self, doing: str, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` after a temporary fault. `doing` completes the sentence "Could not ..."."""
         failures = 0
         while True:
@@ -89,7 +86,7 @@ class Api:
                     raise UserError(f"Could not {doing}: {_describe(error)}. Run this job again later.") from error
                 time.sleep(wait or 0)
 
-    def _optional(self, doing: str, attempt: Callable[[], T]) -> T | None:
+    def _optional[T](self, doing: str, attempt: Callable[[], T]) -> T | None:
         """Like `retrying`, but None if the resource is missing or the token may not use it."""
         try:
             return self.retrying(doing, attempt)

@@ -33,7 +33,7 @@ class StatusCheck(Struct, frozen=True):
             raise UserError(f"Bad name {self.name!r}: use {allowed}.")
 
     @classmethod
-    def for_folder(cls, folder: str) -> "StatusCheck":
+    def for_folder(cls, folder: str) -> StatusCheck:
         """The check of the project in `folder`, such as libs-vision for libs/vision. The root's has no name."""
         return cls(re.sub(r"[^\w.]+", "-", folder, flags=re.ASCII)[-_LONGEST_NAME:])
 

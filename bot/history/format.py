@@ -7,7 +7,7 @@ Stored files must open in every later release: a new field needs a default, and 
 import math
 import re
 import time
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -49,11 +49,11 @@ class Key(NamedTuple):
         return f"{self.time}-{self.depth}-{self.commit}"
 
     @classmethod
-    def at(cls, seconds: int, depth: int, commit: str) -> "Key":
+    def at(cls, seconds: int, depth: int, commit: str) -> Key:
         return cls(time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime(seconds)), depth, commit)
 
     @classmethod
-    def parse(cls, text: str) -> "Key":
+    def parse(cls, text: str) -> Key:
         moment, depth, commit = text.rsplit("-", 2)
         return cls(moment, int(depth), commit)
 
@@ -67,7 +67,7 @@ class StoredFile(NamedTuple):
         return f"{self.key}{'.accepted' if self.accepted else ''}.json"
 
     @classmethod
-    def named(cls, name: str) -> "StoredFile | None":
+    def named(cls, name: str) -> StoredFile | None:
         match = _FILE.fullmatch(name)
         return cls(Key(match[1], int(match[2]), match[3]), bool(match[4])) if match else None
 
@@ -145,9 +145,6 @@ class Accepted(_Stored, frozen=True, kw_only=True):
     reason: str = ""
 
 
-Document = TypeVar("Document", Baseline, Accepted)
-
-
 def encode(document: Baseline | Accepted) -> bytes:
     """Encode as JSON with one line per field and per case, so that files diff well."""
 
@@ -165,7 +162,7 @@ def encode(document: Baseline | Accepted) -> bytes:
     return b"{\n%s\n}\n" % b",\n".join(b'"%s": %s' % (name.encode(), value) for name, value in fields.items())
 
 
-def decode(data: bytes, kind: type[Document], file: StoredFile, where: str) -> Document:
+def decode[Document: (Baseline, Accepted)](data: bytes, kind: type[Document], file: StoredFile, where: str) -> Document:
     try:
         document = decode_versioned(data, kind, FORMAT, f"{where} has")
     except NOT_JSON as error:

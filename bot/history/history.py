@@ -42,7 +42,7 @@ def latest(store: Store, commit: str) -> Key | None:
     return next(earlier, None)
 
 
-def current_history(folder: Path, length: int = RECENT) -> "History":
+def current_history(folder: Path, length: int = RECENT) -> History:
     """The history up to the newest baseline, ignoring baselines known to be on a different branch from the checkout."""
     repository = Repository.find(folder)
     store = Store.open(repository)

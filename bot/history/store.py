@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot.errors import UserError
-from bot.history.format import MAX_FILE_BYTES, Accepted, Baseline, Document, Key, StoredFile, decode, encode
+from bot.history.format import MAX_FILE_BYTES, Accepted, Baseline, Key, StoredFile, decode, encode
 from bot.model.settings import DATA_BRANCH
 from bot.project.git import Repository, git, listing
 
@@ -56,11 +56,11 @@ class Store:
         self._baselines: dict[Key, Baseline] = {}
 
     @classmethod
-    def open(cls, repository: Repository) -> "Store":
+    def open(cls, repository: Repository) -> Store:
         return cls(repository, {**_on_data_branch(repository), **in_folder(repository)})
 
     @classmethod
-    def seen_from(cls, repository: Repository, base: str) -> "Store":
+    def seen_from(cls, repository: Repository, base: str) -> Store:
         """The store without files committed after `base`, so that a change cannot supply its own history."""
         untracked = {
             Path(path).name for path in listing(repository.root, "ls-files", "--others", "--", folder_of(repository))
@@ -85,7 +85,7 @@ class Store:
         place = self._places.get(file)
         return f"{place.revision + ':' if isinstance(place, Blob) else ''}{folder_of(self.repository)}/{file.name}"
 
-    def read(self, files: Sequence[StoredFile], kind: type[Document]) -> list[Document]:
+    def read[Document: (Baseline, Accepted)](self, files: Sequence[StoredFile], kind: type[Document]) -> list[Document]:
         places = [self._places[file] for file in files]
         for file, place in zip(files, places, strict=True):
             if (place.size if isinstance(place, Blob) else place.stat().st_size) > MAX_FILE_BYTES:

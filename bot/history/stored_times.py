@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean, median_low, stdev
 
 from msgspec.structs import replace
+lazy from scipy.special import stdtr, stdtrit
 
 from bot.history.conditions import main_condition, own_seconds
 from bot.history.format import FINGERPRINT_LENGTH, Baseline, ratio
@@ -113,8 +114,6 @@ def _judge(case: Case, history: History, head_only: Report) -> Case | str:
 
 
 def _verdict(case: Case, expected: float, error: float, degrees: int, method: Method, suite_size: int) -> Case:
-    from scipy.special import stdtr, stdtrit
-
     seconds = own_seconds(case) or expected
     change, threshold = math.log(seconds / expected), math.log1p(method.threshold)
     half_width = error * float(stdtrit(degrees, 1 - method.false_pass_rate))

@@ -40,7 +40,7 @@ class Outcome:
     late_error: WorkerError | None = None
 
     @staticmethod
-    def of_one_look(seconds: Sides[float]) -> "Outcome":
+    def of_one_look(seconds: Sides[float]) -> Outcome:
         """The outcome for a once-only cost whose two sides were too close to need a test."""
         base, head = seconds.map(lambda time: Timings((time * 1e9,), time * 1e9, 0))
         judgement = Judgement(Verdict.UNCHANGED, pairs=1, ratio=seconds.head / seconds.base)

@@ -9,9 +9,6 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 POLL_SECONDS = 0.001
 # Check the load this many times before calling the machine busy. A worker that we have just paused can still count as
@@ -30,7 +27,7 @@ def others_running() -> int:
     """Return the number of other runnable tasks on the machine. Returns 0 except on Linux."""
     try:
         return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1
-    except (OSError, IndexError, ValueError):
+    except OSError, IndexError, ValueError:
         return 0
 
 
@@ -38,7 +35,7 @@ class LoadWatch:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._busy = clock, False
 
-    def in_a_quiet_moment(self, work: Callable[[], Result], cores: int) -> Result:
+    def in_a_quiet_moment[Result](self, work: Callable[[], Result], cores: int) -> Result:
         """Repeat `work` until the machine is quiet both before and after it. Our workers must be paused when idle."""
         tolerated = (os.cpu_count() or cores) - cores + cores // CORES_PER_STRAY
         deadline = self._clock() + MAX_WAIT_SECONDS

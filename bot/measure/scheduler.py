@@ -9,7 +9,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from bot.measure.load import LoadWatch, MachineBusyError
 from bot.measure.open_case import Failure, OpenCase
@@ -24,7 +23,6 @@ from bot.runner.pool import WorkerPool
 from bot.runner.side_parents import SharedImport
 from bot.worker.protocol.messages import Close, Footprint, Load, Open, Origin
 
-Result = TypeVar("Result")
 NeedsWarming = Callable[[Task, Side], bool]  # Whether a side has to make an untimed first call.
 
 # To avoid running out of memory, a case with more bytes of input than this waits until no other lane has such a case
@@ -89,7 +87,7 @@ class Scheduler:
         for task in tasks:
             self._failures[task].clear()
 
-    def run(
+    def run[Result](
         self,
         stage: str,
         jobs: Iterable[Job],
@@ -121,7 +119,7 @@ class Scheduler:
         for (threads, device), batch in batches.items():
             self._pool.map(run_job, batch, threads, one_lane or device != "cpu")
 
-    def _run_job(
+    def _run_job[Result](
         self,
         job: Job,
         cores: Cores,

@@ -483,7 +483,7 @@ class Report(Struct, frozen=True):
     def having(self, *verdicts: Verdict) -> list[Case]:
         return [case for case in self.cases if case.verdict in verdicts]
 
-    def with_notices(self, *first: Notice) -> "Report":
+    def with_notices(self, *first: Notice) -> Report:
         return structs.replace(self, notices=(*first, *self.notices))
 
     @property

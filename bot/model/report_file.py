@@ -1,7 +1,7 @@
 """A report as a JSON file."""
 
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import msgspec
 
@@ -11,8 +11,6 @@ from bot.model.report import FORMAT, Report
 
 MAX_REPORT_BYTES = 256 << 20  # Well above a report of the largest suite that is allowed.
 
-
-Document = TypeVar("Document")
 
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)  # What decoding a damaged file can raise.
 
@@ -33,7 +31,7 @@ def encode_report(report: Report) -> bytes:
     return msgspec.json.encode(msgspec.structs.asdict(report) | sentences) + b"\n"
 
 
-def decode_versioned(data: bytes, kind: type[Document], version: int, subject: str) -> Document:
+def decode_versioned[Document](data: bytes, kind: type[Document], version: int, subject: str) -> Document:
     """Decode JSON whose `format` field must equal `version`. `subject` begins the error message if it does not."""
     text = data.decode("utf-8-sig")
     if (found := msgspec.json.decode(text, type=_Version).format) != version:

@@ -48,7 +48,7 @@ def _text(value: object) -> str:
     return value.strip()
 
 
-def _or_none(parse: "Parser") -> "Parser":
+def _or_none(parse: Parser) -> Parser:
     return lambda value: parse("none" if value is False else value)
 
 

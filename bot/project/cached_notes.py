@@ -3,16 +3,13 @@
 import contextlib
 import hashlib
 import json
-from typing import Generic, TypeVar
 
 import msgspec
 
 from bot.project.build_cache import cache_folder
 
-Note = TypeVar("Note")
 
-
-class CachedNotes(Generic[Note]):
+class CachedNotes[Note]:
     """A dictionary in a JSON file. `key` is any JSON value that tells it from the others in the cache's `folder`."""
 
     def __init__(self, folder: str, key: object, kind: type[dict[str, Note]]) -> None:

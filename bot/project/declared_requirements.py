@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+lazy from poetry.core.factory import Factory
 
 from bot.errors import UserError
 from bot.model.settings import read_toml
@@ -106,8 +107,6 @@ def _optional_lines(declared: Declared) -> Iterator[str]:
 
 def _poetry_alternatives(name: str, constraints: Any, root: Path) -> Iterator[str]:
     """A Poetry dependency as standard requirements, one for each range of versions that it allows."""
-    from poetry.core.factory import Factory  # Slow to import, and few projects need it.
-
     for constraint in constraints if isinstance(constraints, list) else [constraints]:
         table = constraint if isinstance(constraint, dict) else {}
         if path := table.get("path") or table.get("file"):

@@ -53,7 +53,7 @@ class Repository:
     project: Path = Path()  # The measured project's folder, relative to `root`.
 
     @classmethod
-    def find(cls, folder: Path) -> "Repository":
+    def find(cls, folder: Path) -> Repository:
         if complaint := too_old("git", git(folder, "version").removeprefix("git version ")):
             raise UserError(f"{complaint}.")
         root = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()

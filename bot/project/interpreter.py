@@ -42,6 +42,6 @@ def _executable(name: str) -> str | None:
 def _has_torch(python: str) -> bool:
     try:
         subprocess.run([python, "-c", _FIND_TORCH], env=untrusted_environment(), capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return False
     return True

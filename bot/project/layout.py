@@ -36,7 +36,7 @@ class Suite:
     helpers: tuple[str, ...] = ()  # Modules under `tests/` that the suite imports. They may be outside `extent`.
     asv_folder: str = ""  # Set if `path` is a part of an asv suite.
 
-    def under(self, root: Path) -> "Suite":
+    def under(self, root: Path) -> Suite:
         """The suite with its paths below `root`. If `root` is absolute, both sides share the suite."""
 
         def placed(*paths: str) -> tuple[str, ...]:

@@ -52,13 +52,13 @@ class Snapshot:
         roots = (folder / root for folder in self.projects for root in import_roots(self.path / folder))
         return tuple(dict.fromkeys(root.as_posix() for root in roots))
 
-    def with_replaced(self, paths: Collection[str]) -> "Snapshot":
+    def with_replaced(self, paths: Collection[str]) -> Snapshot:
         """The snapshot after these files or folders were overwritten."""
         prefixes = tuple(f"{path}/" for path in paths)
         kept = {file: record for file, record in self.committed.items() if not f"{file}/".startswith(prefixes)}
         return replace(self, committed=kept)
 
-    def with_notices(self, *notices: Notice) -> "Snapshot":
+    def with_notices(self, *notices: Notice) -> Snapshot:
         return replace(self, notices=(*self.notices, *notices))
 
 

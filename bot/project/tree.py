@@ -78,7 +78,7 @@ class Tree:
         logs = self.path.parent.glob("*.extensions/compiled")
         return {*(self.snapshot.build_inputs or ()), *(file for log in logs for file in read_text(log).splitlines())}
 
-    def with_suite_of(self, donor: "Tree", path: Path) -> "Tree":
+    def with_suite_of(self, donor: Tree, path: Path) -> Tree:
         """A new tree at `path`, with this tree's code and the donor's benchmarks."""
         for tree in (self, donor):
             tree.copied_for_each_worker |= tree.restore_files()

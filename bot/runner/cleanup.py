@@ -35,7 +35,7 @@ class Scratch:
         command = [sys.executable, "-I", "-S", __file__, str(self.folder)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
 
-    def __enter__(self) -> "Scratch":
+    def __enter__(self) -> Scratch:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -58,7 +58,7 @@ class Client:
                 self._signal_group(signal.SIGCONT)
             self.process.channel.send_request(request)
             reply = self.process.channel.receive_reply()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise self._death() from None
         finally:
             self._time_left, self._deadline = self._deadline - self._clock(), math.inf

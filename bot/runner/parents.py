@@ -47,7 +47,7 @@ class Parent:
         wait, reap = functools.partial(self._ask, Command.WAIT, pid), functools.partial(self._tell, Command.REAP, pid)
         return Process(pid, self.identity, channel, log_file, wait, reap, self.side_parent_log)
 
-    def with_modules(self, modules: list[str], reserved: Collection[str]) -> "Parent | int":
+    def with_modules(self, modules: list[str], reserved: Collection[str]) -> Parent | int:
         """Return a fork of this parent that has imported the modules, or the index of the first that is unsafe."""
         control, theirs = control_sockets()
         with theirs, tempfile.TemporaryFile("w+") as request:
@@ -74,7 +74,7 @@ class Parent:
     def _receive(self) -> int:
         try:
             return int(self.control.recv(64))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise cannot_start(self.python, self.log.read_text(errors="replace")) from None
 
 

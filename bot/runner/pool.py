@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from bot.errors import UserError
 from bot.model.report import Environment
@@ -28,9 +28,6 @@ from bot.runner.shared_modules import SharedModules
 from bot.runner.side_parents import SharedImport, SideParents
 from bot.worker.clocks import descendants
 from bot.worker.protocol.messages import Imports, ListImports, Start, Versions
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_LANES = 4  # More lanes would mostly compete for memory bandwidth and for the controller's time.
 CHECK_INTERVAL = 0.1  # Seconds between checks of the workers' limits. Much shorter than any timeout.
@@ -98,7 +95,7 @@ class WorkerPool:
         allocator = "glibc, steady" if self.steady_heap else "system default"
         return Environment(_processor(), platform.platform(), versions.python, versions.torch, allocator)
 
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item, Cores], Result], items: Iterable[Item], threads: int = 1, one_lane: bool = False
     ) -> list[Result]:
         """Call `work` on each item in order, one item per lane at a time. Each lane has `threads` cores of its own."""

@@ -4,16 +4,16 @@ import re
 import sys
 from pathlib import Path
 
+lazy from poetry.core.constraints.version import parse_constraint
+
 from bot.errors import UserError
 from bot.project.declared import Declared, read_text
 
-_MINOR_VERSIONS = range(10, 15)  # Those that both torch and the bot's workers run on.
+_MINOR_VERSIONS = range(10, 16)  # Those that both torch and the bot's workers run on.
 
 
 def python_version(declared: Declared, lock: Path | None) -> str:
     """The version in .python-version, or else the nearest to the bot's own that the project and its lock file allow."""
-    from poetry.core.constraints.version import parse_constraint  # Slow to import. It also reads the standard syntax.
-
     if pinned := re.match(r"\s*(3\.\d+)", read_text(declared.root / ".python-version")):
         return pinned[1]
     wanted = (

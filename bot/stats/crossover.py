@@ -15,6 +15,8 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
+lazy from scipy.stats import mannwhitneyu
+
 # Use the exact distribution of the Mann-Whitney statistic U while the product of the two groups' sizes is at most this.
 # Beyond that it is slow to compute, so use the normal approximation, which errs toward larger p-values.
 EXACT_UP_TO = 32 * 32
@@ -46,8 +48,6 @@ class Crossover:
 @functools.cache
 def tail(m: int, n: int, u: int) -> float:
     """P(U <= u) for groups of sizes `m` and `n`. Only the ranks matter, so the result can be cached."""
-    from scipy.stats import mannwhitneyu
-
     # scipy computes U from samples and does not accept it directly. So build a sample whose U, when compared with the
     # sample 0, 1, ..., n - 1, is exactly `u`.
     group = [min(max(u - n * index, 0), n) - (1 + index) / (m + 1) for index in range(m)]

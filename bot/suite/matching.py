@@ -24,7 +24,7 @@ class Match:
     # if neither definition runs on the other side's code.
     tentative: bool = False
 
-    def apart(self) -> list["Match"]:
+    def apart(self) -> list[Match]:
         """Split a tentative match into a dropped case and a new case. Any other match is returned unchanged."""
         if not self.tentative:
             return [self]

@@ -10,7 +10,7 @@ from bot.project.layout import AUXILIARY, is_project_code
 from bot.project.tree import Tree
 
 MAX_PACKAGES = 5  # Each package costs a fresh process per side, and a flat project may have dozens of modules.
-_IMPORT = re.compile(r"^[ \t]*(?:import|from) +(.*?)(?: import .*)?$", re.MULTILINE)  # Gives "a.b, c as d".
+_IMPORT = re.compile(r"^[ \t]*(?:lazy +)?(?:import|from) +(.*?)(?: import .*)?$", re.MULTILINE)  # Gives "a.b, c as d".
 
 
 def imported_packages(tree: Tree, imported_files: Iterable[str]) -> list[str]:

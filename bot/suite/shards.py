@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, product, zip_longest
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,9 +15,7 @@ from bot.errors import UserError
 from bot.model import gate
 from bot.model.notices import Notice, Topic, note
 from bot.model.report import Case, ChangedCode, Report, Shard, Verdict
-
-if TYPE_CHECKING:
-    from bot.suite.matching import Match
+lazy from bot.suite.matching import Match
 
 MAX_SHARDS = 256  # The most jobs that GitHub allows in a matrix.
 
@@ -43,9 +40,7 @@ def read_shard(text: str) -> Shard:
     return Shard(int(found[1]), int(found[2]))
 
 
-def split(
-    matches: Sequence["Match"], shard: Shard | None, changed: Iterable[Path]
-) -> tuple[list["Match"], Shard | None]:
+def split(matches: Sequence[Match], shard: Shard | None, changed: Iterable[Path]) -> tuple[list[Match], Shard | None]:
     """Return this shard's cases, and the shard with the run's digest. Taking every Nth name spreads families evenly.
 
     The digest covers head's `changed` files, because two different working trees can have the same commit.

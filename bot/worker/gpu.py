@@ -20,7 +20,7 @@ def in_use() -> list[int]:
     """Return the indices of the GPUs that this process has used. This check does not initialize CUDA."""
     if not cuda.is_initialized():
         return []
-    has_context = torch._C._cuda_hasPrimaryContext  # type: ignore[attr-defined]
+    has_context = torch._C._cuda_hasPrimaryContext
     return list(filter(has_context, range(cuda.device_count())))
 
 

@@ -23,9 +23,13 @@ def test_a_slower_factory_is_a_regression(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_each_side_loads_its_own_copy_of_a_tracked_file(tmp_path):
+    def save(outputs):
+        program = torch.export.export(torch.nn.Linear(256, outputs), (torch.ones(64, 256),))
+        torch.export.save(program, project.path / "net.pt2")
+
     project = Project(tmp_path / "project")
-    torch.jit.script(torch.nn.Linear(256, 8)).save(project.path / "net.pt")
+    save(outputs=8)
     project.commit({})
-    torch.jit.script(torch.nn.Linear(256, 1024)).save(project.path / "net.pt")
-    run = project.compare("--model", "net.pt", "--input-dims", "64,256")
+    save(outputs=1024)
+    run = project.compare("--model", "net.pt2", "--input-dims", "64,256")
     assert (run.status, run.verdicts) == (1, {"net()": "regression"}), run.stderr

@@ -134,10 +134,10 @@ def test_the_report_says_which_cases_ran_each_change(run):
         {"lib.py": "def work():\n    spin(100 * int(open('times.txt').read()))", "times.txt": "ONE"},
         {
             "lib.py": """
-import torch
+import inspect, torch
 def source(x):
     return x * ONE
-scripted = torch.jit.script(source)
+scripted = torch.jit.CompilationUnit(inspect.getsource(source)).source
 def work():
     spin(100 * scripted(torch.ones(())).item())
 """
@@ -206,3 +206,19 @@ def test_a_new_synchronisation_is_shown_with_its_line_and_can_block(project):
     assert [part["measured"] for part in run.report["changed_code"][0]["statements"]] == [True]
     assert f"1 new synchronisation (item), at lib.py:{len(library.splitlines())}" in run.stdout
     assert project.compare("--counts=block").status == 1
+
+
+@pytest.mark.parametrize(
+    ("statement", "call"), [("import pkg.rare", "pkg.rare.work"), ("from .rare import work as rare", "rare")]
+)
+def test_a_rare_call_through_a_lazy_import_is_timed(project, statement, call):
+    calling = f"import itertools\nlazy {statement}\ncalls = itertools.count(1)\n"
+    calling += f"def work():\n    spin(100)\n    if next(calls) % 10 == 0:\n        {call}()"
+    files = {
+        "lib.py": "from pkg.calling import work",
+        "pkg/__init__.py": "",
+        "pkg/calling.py": SPIN + calling,
+        "pkg/rare.py": SPIN + "def work():\n    spin(3000 * ONE)",
+        "bench_suite/cases.py": suite_of("work"),
+    }
+    assert sides(project, files).compare("--explain=off").verdicts == {"work": "regression"}

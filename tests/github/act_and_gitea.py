@@ -19,7 +19,7 @@ ACTION = "example/opbench-bot@" + "1" * 40
 GITEA = "http://127.0.0.1:3917"
 
 _SETUP_UV = f"""
-outputs: {{uv-path: {{value: "{TOOLS / "bin/uv"}"}}}}
+outputs: {{uv-path: {{value: "{Path(sys.executable).with_name("uv")}"}}}}
 runs: {{using: composite, steps: [{{shell: bash, run: "true"}}]}}
 """
 _UPLOAD_ARTIFACT = """
@@ -79,7 +79,7 @@ class Act:
         self.artifacts.mkdir(parents=True)
         for name in ("bot", "bench_suite"):
             shutil.copytree(PROJECT / name, folder / "action" / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("pyproject.toml", "README.md", "LICENSE"):
+        for name in ("pyproject.toml", "README.md", "LICENSE", "opbench_bot.py"):
             shutil.copy(PROJECT / name, folder / "action")
         # There is no network, so the Action gets this interpreter, whose packages take the place of the pinned ones.
         action = re.sub(r"(?m)(?<= PYTHON: ).*", json.dumps(sys.executable), (PROJECT / "action.yml").read_text())

@@ -15,7 +15,7 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", LOOPBACK_UP, "sh"
 
 @pytest.fixture(scope="module", autouse=True)
 def _needs_act_and_a_namespace():
-    if not all((TOOLS / "bin" / program).exists() for program in ("act", "gitea", "git-lfs", "uv")):
+    if not all((TOOLS / "bin" / program).exists() for program in ("act", "gitea", "git-lfs")):
         pytest.skip(f"the Action was not run end to end: act, Gitea, Git LFS or uv is missing; {INSTALL}")
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], check=False).returncode:
         pytest.skip("the Action was not run end to end: this user cannot make a network namespace")

@@ -24,4 +24,4 @@ def resnet18():
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
     stem = [convolution(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
     head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)]
-    return nn.Sequential(*stem, *map(Block, widths, widths[1:]), *head)
+    return nn.Sequential(*stem, *map(Block, widths, widths[1:], strict=False), *head)

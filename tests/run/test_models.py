@@ -45,13 +45,13 @@ def test_each_operator_of_resnet18_is_timed_and_its_flops_are_torchs(folder):
     assert run.stdout.count("conv2d (20 ops)") == 5
 
 
-def test_a_torchscript_file_takes_named_input_files_and_its_outputs_are_saved(folder):
+def test_a_saved_model_takes_named_input_files_and_its_outputs_are_saved(folder):
     model, x, indices = Lookup(), torch.rand(2, 3), torch.tensor([3, 0])
-    torch.jit.script(model).save(folder.path / "my model.pt")
+    torch.export.save(torch.export.export(model, (x, indices)), folder.path / "my model.pt2")
     torch.save(x, folder.path / "x.pt")
     numpy.save(folder.path / "i.npy", indices.numpy())
     flags = ["--input", "indices, x", "--input-file", "i.npy, x.pt", "--output-folder", "saved", "--iter", 1]
-    run = folder.bot("run", "--model", "my model.pt", *flags)
+    run = folder.bot("run", "--model", "my model.pt2", *flags)
     assert run.status == 0, run.stderr
     assert torch.equal(torch.load(folder.path / "saved/sum.pt"), model(x, indices)["sum"])
     assert torch.equal(torch.load(folder.path / "saved/a_b.pt"), x * 2)

@@ -216,11 +216,10 @@ def test_a_file_runs_as_a_module_once_the_path_is_set(folder):
     assert all(0 < float(line["value"]) < 1 for line in lines)
 
 
-def test_jit_mode_runs_in_torchscript(folder):
+def test_jit_mode_says_that_torchscript_is_gone(folder):
     run = folder.bot("run", "--use_jit", "modes.py", "--forward_only", "False", "--device", "None")
-    assert run.status == 0, run.stderr
-    assert "# Mode: JIT\n" in run.stdout
-    assert "in 5 runs)" in run.stdout
+    assert run.status
+    assert "has no TorchScript" in run.stdout + run.stderr
 
 
 def test_listing_follows_lists_of_imports_and_the_filters(folder):

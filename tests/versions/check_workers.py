@@ -7,6 +7,7 @@ import pytest
 
 from tests.explain.planted import HEADER, Plant, commit
 from tests.projects import WORKER_PYTHON, Project
+from tests.run.test_run_command import MODES
 
 MATRIX = "x=torch.rand(256, 256)"
 PLANTS = {
@@ -60,3 +61,13 @@ def test_memory_and_results_are_compared(run):
 
 def test_a_case_is_made_from_a_unit_test(run):
     assert [case["verdict"] for case in run.derived.values()] == ["regression"]
+
+
+def test_torchscript_runs_where_torch_has_it(project):
+    project.commit({"modes.py": MODES})
+    save = "import torch; torch.jit.script(torch.nn.Linear(4, 4)).save('net.pt')"
+    saving = subprocess.run([Path(WORKER_PYTHON[1], "bin/python"), "-c", save], cwd=project.path, capture_output=True)
+    if b"has no attribute 'script'" in saving.stderr:
+        pytest.skip("this torch has no TorchScript")
+    assert project.bot("run", *WORKER_PYTHON, "--model", "net.pt", "--input-dims", "2,4").status == 0
+    assert "# Mode: JIT\n" in project.bot("run", *WORKER_PYTHON, "--use-jit", "modes.py").stdout

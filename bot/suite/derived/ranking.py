@@ -38,7 +38,7 @@ class Ranking:
     _tests: Mapping[tuple[str, ...], float]  # Keyed by the file, then the class, if any, and the function.
     _names: Mapping[str, float]
 
-    def among(self, files: Collection[str]) -> "Ranking":
+    def among(self, files: Collection[str]) -> Ranking:
         return replace(self, files={file: score for file, score in self.files.items() if file in files})
 
     def score(self, file: str, test: str) -> float:

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
+from .torchscript import torchscript
+
 Arguments = tuple[Sequence[Any], dict[str, Any]]
 
 
@@ -56,7 +58,7 @@ def _load(source: str, device: str) -> tuple[Any, Arguments]:
         with zipfile.ZipFile(source) as archive:
             members = [Path(name).name for name in archive.namelist()]
     if "constants.pkl" in members:
-        return torch.jit.load(source, map_location=device).eval(), ((), {})  # type: ignore[no-untyped-call]
+        return torchscript("load")(source, map_location=device).eval(), ((), {})
     if {"archive_format", "serialized_exported_program.json"}.isdisjoint(members):
         raise ValueError(f"{source} was written by neither torch.export.save nor torch.jit.save")
     with Path(source).open("rb") as file:  # Pass an open file, because torch rejects a path with an unexpected suffix.

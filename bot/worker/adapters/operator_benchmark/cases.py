@@ -14,6 +14,7 @@ import torch
 from ...protocol.messages import Address, Description, Mode
 from ..entry import Entry, Subject, Use, case_name, register
 from ..fingerprint import callee, syntax
+from ..torchscript import torchscript
 from .base import TorchBenchmarkBase
 from .configs import Config
 
@@ -114,7 +115,7 @@ def _traffic(instance: TorchBenchmarkBase) -> float | None:
 def _forward(instance: TorchBenchmarkBase, mode: Mode) -> Callable[..., Any]:
     forward: Callable[..., Any] = instance.forward
     if mode is Mode.JIT:
-        forward = torch.jit.script(instance).forward
+        forward = torchscript("script")(instance).forward
     elif mode is Mode.COMPILE:
         # All cases of a class share one `forward`, and each case recompiles it. Without a reset, torch would hit its
         # recompile limit and fall back to eager mode.

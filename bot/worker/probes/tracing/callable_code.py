@@ -21,6 +21,7 @@ MAX_OBJECTS = 500_000  # Visiting this many objects takes about a second.
 MIN_FRAGMENT = 3  # Characters. A shorter string, such as "_", is part of nearly every name.
 _REFLECTION = frozenset({"getattr", "globals", "vars", "eval", "exec", "__dict__", "methodcaller", "attrgetter"})
 _DYNAMIC_IMPORTS = frozenset({"import_module", "__import__"})
+_LAZY_IMPORT = "lazy_import"  # The type that stands for a `lazy import` until its first use, from Python 3.15.
 _NUMBERS = (int, float, complex, bool, bytes, type(None))
 
 
@@ -64,6 +65,10 @@ class CallableCode:
             self._visit_module(item)
         elif issubclass(kind, type):
             self._visit_class(item)
+        elif kind.__name__ == _LAZY_IMPORT:
+            # The module has not been imported yet, so we cannot see its code.
+            top = repr(item).split("'")[1].partition(".")[0]
+            self.complete &= bool(top) and not _is_our_package(top)
         elif kind not in _NUMBERS and not _leads_everywhere(item):
             if kind is BuiltinFunctionType:
                 self.callables.add(item.__qualname__)
@@ -77,7 +82,7 @@ class CallableCode:
             return
         self.scopes[id(scope)] = scope
         names = {name for part in _with_nested(code) for name in part.co_names}
-        used = [*(scope[name] for name in names if name in scope), *self._lazy_imports(code, scope.get("__package__"))]
+        used = [*(scope[name] for name in names if name in scope), *self._local_imports(code, scope.get("__package__"))]
         self._queue += (code, *used)
         self.complete &= names.isdisjoint(_DYNAMIC_IMPORTS)
         # The function may look up a name that it builds at run time, so visit everything that it could find that way.
@@ -87,13 +92,13 @@ class CallableCode:
             self._queue += (value for module in used if _is_our_module(module) for value in vars(module).values())
             self._queue += scope.values() if names & {"globals", "eval", "exec"} else ()
 
-    def _lazy_imports(self, code: CodeType, package: str | None) -> Iterator[object]:
+    def _local_imports(self, code: CodeType, package: str | None) -> Iterator[object]:
         """The project's modules that a function imports in its body."""
         for level, name, members in (found for part in _with_nested(code) for found in _imports(part)):
             with contextlib.suppress(ImportError):
                 name = importlib.util.resolve_name("." * level + name, package)
             top = name.partition(".")[0]
-            if _is_our_module(sys.modules.get(top)) or (top not in sys.modules and _is_in_tree(top)):
+            if _is_our_package(top):
                 module = sys.modules.get(name)
                 self.complete &= module is not None and vars(module).keys() >= set(members)
                 yield from (module, sys.modules.get(top))
@@ -142,6 +147,10 @@ def _is_our_module(module: object) -> bool:
     return any(
         _is_ours(str(path)) for path in ([scope["__file__"]] if scope.get("__file__") else scope.get("__path__", ()))
     )
+
+
+def _is_our_package(name: str) -> bool:
+    return _is_our_module(sys.modules[name]) if name in sys.modules else _is_in_tree(name)
 
 
 @functools.cache
