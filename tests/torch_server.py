@@ -10,11 +10,11 @@ import importlib
 import json
 import os
 import runpy
-import select
 import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 # A process reads these only while it starts.
@@ -50,11 +50,11 @@ class ForkedParent:
             connection.connect(address)
             request = json.dumps([environment, str(Path.cwd())]).encode()
             socket.send_fds(connection, [request], [control.fileno(), log.fileno()])
-            pid, (self._handle,), _, _ = socket.recv_fds(connection, 64, 1)
-        self.pid = int(pid)
+            self.pid = int(connection.recv(64))
 
     def wait(self):
-        select.select([self._handle], [], [])
+        while Path(f"/proc/{self.pid}/cwd").exists():
+            time.sleep(0.005)
 
 
 def _serve(boot):
@@ -75,10 +75,10 @@ def _serve(boot):
 def _become_parent(boot, connection, control, log, environment, folder):
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    socket.send_fds(connection, [b"%d" % os.getpid()], [handle := os.pidfd_open(os.getpid())])
+    connection.send(b"%d" % os.getpid())
     for target, descriptor in enumerate((control, log, log)):
         os.dup2(descriptor, target)
-    for descriptor in (connection.detach(), control, log, handle):
+    for descriptor in (connection.detach(), control, log):
         os.close(descriptor)
     os.chdir(folder)
     adopt(environment)

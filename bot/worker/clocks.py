@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import mmap
 import os
 import sys
 import threading
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from itertools import repeat
 from pathlib import Path
 from time import process_time_ns
+from typing import ClassVar
 
 from .real_time import perf_counter_ns
 
@@ -60,14 +62,36 @@ def children_time() -> int:
     """The processor time so far of this process's descendants, both running and ended."""
     if sys.platform == "win32":
         return 0
-    usage = getrusage(RUSAGE_CHILDREN)
-    total = round((usage.ru_utime + usage.ru_stime) * 1e9)
+    total = _ended_children_time() + sum(counter.read() for counter in ChildrenOfChild.all)
     for pid in descendants(os.getpid()):
         with contextlib.suppress(OSError):
             # This expression is Linux's id for the CPU clock of process `pid`, as clock_getcpuclockid(3) would return
             # it.
             total += time.clock_gettime_ns((~pid << 3) | 2)
     return total
+
+
+def _ended_children_time() -> int:
+    usage = getrusage(RUSAGE_CHILDREN)
+    return round((usage.ru_utime + usage.ru_stime) * 1e9)
+
+
+class ChildrenOfChild:
+    """The processor time of a child's own ended children, which the system credits to us only when that child ends."""
+
+    all: ClassVar[list["ChildrenOfChild"]] = []
+
+    def __init__(self) -> None:
+        """Call this before the fork. The child then shares the memory that holds the time."""
+        self._shared = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self.all.append(self)
+
+    def update(self) -> None:
+        """Call this in the child."""
+        self._shared[0] = _ended_children_time()
+
+    def read(self) -> int:
+        return self._shared[0]
 
 
 def descendants(pid: int) -> Iterator[int]:

@@ -21,7 +21,7 @@ from .adapters.entry import Subject
 from .adapters.loader import Loader
 from .forking import fork_on_request
 from .holdings import Holdings
-from .isolation import collector, compiler, heap, threads, variables
+from .isolation import collector, compiler, fork_server, heap, threads, variables
 from .isolation.imports import Isolation, note_inherited
 from .protocol import messages, recording
 from .protocol.channel import Channel
@@ -126,6 +126,7 @@ class Server:
         self._set_threads()
         threads.record_settings()
         collector.record_freezes()
+        fork_server.fork_from_worker()
         compiler.keep_graphs_apart(start.tree.label)
         if start.cold_caches:
             compiler.use_empty_caches(start.temporary_folder)

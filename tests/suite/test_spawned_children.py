@@ -23,3 +23,31 @@ def test_a_spawned_data_loader_finds_the_dataset_in_the_suites_file(project):
     project.write({"bench_suite/cases.py": SUITE})
     run = project.bot("list", *WORKER_PYTHON)
     assert run.stdout.split() == ["loaded7"], run.stderr
+
+
+FORK_SERVER = """
+import multiprocessing, os, sys, time, torch
+from _opbench_worker import clocks
+
+def work(sender):
+    sender.send("torch" in sys.modules and torch.ones(1 << 20).sum().item())
+    while time.process_time() < 0.2:
+        pass
+
+def statement():
+    torch.set_num_threads(2)
+    torch.ones(1 << 20).sum()  # Starts OpenMP's pool, on which a plain fork would hang.
+    receiver, sender = multiprocessing.Pipe()
+    child, before = multiprocessing.get_context("forkserver").Process(target=work, args=[sender]), clocks.children_time()
+    child.start()
+    child.join()
+    assert receiver.recv() == 1 << 20
+    assert clocks.children_time() - before >= 0.2e9
+"""
+
+
+def test_a_fork_servers_children_start_with_torch_and_their_time_counts(project):
+    suite = "import lib\nfrom opbench import benchmark\nlib.statement()\n@benchmark\ndef loaded(): return list"
+    project.write({"lib.py": FORK_SERVER, "bench_suite/cases.py": suite})
+    run = project.bot("list", *WORKER_PYTHON)
+    assert run.stdout.split() == ["loaded"], run.stderr

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from ... import clocks, real_time
+from ...isolation import fork_server
 from ...protocol.trace import Helpers
 
 # How long we sleep to see which threads keep running between calls. Most polling threads wake up within this time.
@@ -33,7 +34,7 @@ def time_call(call: Callable[[], object]) -> tuple[float, float]:
 def helpers(share: float, further_call: Callable[[], object] | None) -> Helpers:
     """Pass `further_call` for a case with state, which may hand work to its helpers in only some calls."""
     others = tuple(thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    processes = len(list(clocks.descendants(os.getpid())))
+    processes = len({*clocks.descendants(os.getpid())} - fork_server.servers())
     background = _running_when_idle(others) if others else ()
     if further_call and (others or processes):
         share = max(share, time_call(lambda: _call_for_a_while(further_call))[1])
