@@ -38,9 +38,11 @@ def statement():
     torch.set_num_threads(2)
     torch.ones(1 << 20).sum()  # Starts OpenMP's pool, on which a plain fork would hang.
     receiver, sender = multiprocessing.Pipe()
-    child, before = multiprocessing.get_context("forkserver").Process(target=work, args=[sender]), clocks.children_time()
+    child = multiprocessing.get_context("forkserver").Process(target=work, args=[sender])
+    before = clocks.children_time()
     child.start()
     child.join()
+    assert child.exitcode == 0
     assert receiver.recv() == 1 << 20
     assert clocks.children_time() - before >= 0.2e9
 """

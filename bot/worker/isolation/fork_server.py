@@ -9,7 +9,7 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import forkserver, resource_tracker, util
 from typing import Any
@@ -22,7 +22,7 @@ _STARTS_SERVER = "multiprocessing.forkserver import main"
 def fork_from_worker() -> None:
     spawn = util.spawnv_passfds
 
-    def spawn_or_fork(path: Any, arguments: Any, descriptors: Collection[int]) -> int:
+    def spawn_or_fork(path: Any, arguments: Any, descriptors: Sequence[int]) -> int:
         code = next((word for word in arguments if _STARTS_SERVER in str(word)), None)
         if code is None:
             return spawn(path, arguments, descriptors)
@@ -31,7 +31,9 @@ def fork_from_worker() -> None:
         # OpenMP's pool belongs to the thread that made it, and hangs in a fork. A new thread has none.
         with warnings.catch_warnings(), ThreadPoolExecutor(1) as new_thread:
             warnings.simplefilter("ignore", DeprecationWarning)
-            return new_thread.submit(_fork, code, descriptors, clocks.ChildrenOfChild()).result()
+            return new_thread.submit(
+                _fork, arguments[arguments.index(code) :], descriptors, clocks.ChildrenOfChild()
+            ).result()
 
     util.spawnv_passfds = spawn_or_fork  # type: ignore[assignment]
 
@@ -41,12 +43,13 @@ def servers() -> set[int | None]:
     return {forkserver._forkserver._forkserver_pid, resource_tracker._resource_tracker._pid}  # type: ignore[attr-defined]
 
 
-def _fork(code: str, descriptors: Collection[int], ended: clocks.ChildrenOfChild) -> int:
+def _fork(command: list[str], descriptors: Sequence[int], ended: clocks.ChildrenOfChild) -> int:
+    """`command` is what would follow `python -c`."""
     if pid := os.fork():
         return pid
     try:
         _disconnect_all_but(descriptors)
-        forkserver._forkserver.__init__()  # type: ignore[attr-defined]  # Its lock was held during the fork.
+        forkserver.ForkServer.__init__(forkserver._forkserver)  # Its lock was held during the fork.
         report = forkserver.write_signed
 
         def count_and_report(descriptor: int, number: int) -> None:
@@ -55,12 +58,13 @@ def _fork(code: str, descriptors: Collection[int], ended: clocks.ChildrenOfChild
             report(descriptor, number)
 
         forkserver.write_signed = count_and_report  # type: ignore[assignment]
-        exec(code, {})
+        sys.argv[:] = ["-c", *command[1:]]
+        exec(command[0], {})
     finally:
         os._exit(0)
 
 
-def _disconnect_all_but(kept: Collection[int]) -> None:
+def _disconnect_all_but(kept: Sequence[int]) -> None:
     """Closing the descriptors would let new files take their numbers, while inherited objects still use those."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, null, *kept}:  # noqa: PTH208
