@@ -72,7 +72,7 @@ def _discounted(attributed: list[_Attributed], change: float) -> Iterator[_Attri
     """
 
     def is_doubtful(entry: _Attributed) -> bool:
-        too_large = entry.cause.reason is Reason.PYTHON and entry.seconds > MAX_KERNEL_FACTOR * change
+        too_large = entry.cause.reason is Reason.PYTHON and entry.seconds > 2 * change
         return too_large or entry.cause.reason is Reason.KERNEL
 
     left = change - sum(max(0, entry.seconds) for entry in attributed if not is_doubtful(entry))

@@ -6,7 +6,7 @@ from tests.history.fake_machine import InProcessProject, Machine
 @pytest.fixture
 def repo(tmp_path, monkeypatch, capsys):
     machine = Machine()
-    monkeypatch.setattr("bot.compare.compare", machine.compare)
+    monkeypatch.setattr("bot.cli._progress.compare", machine.compare)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     repo = InProcessProject(tmp_path / "repo", machine, monkeypatch, capsys)
     for time in (100, 200):

@@ -61,7 +61,7 @@ def original(tmp_path_factory):
     repo.git("clone", "--bare", "--template=", ".", "../remote.git")
     repo.git("remote", "add", "origin", "../remote.git")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bot.compare.compare", Machine().compare)
+        patch.setattr("bot.cli._progress.compare", Machine().compare)
         patch.chdir(repo.path)
         assert (
             CliRunner().invoke(bot, ["baseline", "refresh", "HEAD~1"], env={"GITHUB_EVENT_NAME": None}).exit_code == 0
@@ -72,7 +72,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def repo(original, tmp_path, monkeypatch, capsys):
     machine = Machine()
-    for target in ("bot.history.comparing.compare", "bot.compare.compare"):
+    for target in ("bot.history.comparing.compare", "bot.cli._progress.compare"):
         monkeypatch.setattr(target, machine.compare)
     for target in NOT_FAKED:
         monkeypatch.setattr(target, lambda *_, **__: sys.exit(0))

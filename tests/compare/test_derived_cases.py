@@ -317,6 +317,6 @@ def pytest_sessionstart():
 """
     for value in ("1", "3"):
         commit(project, SMALL | {"conftest.py": conftest}, value)
-    assert project.compare("HEAD~1", "HEAD", "--explain=off").cases["scale"]["verdict"] == "regression"
+    assert project.compare("HEAD~1", "HEAD", "--explain=off").derived["scale"]["verdict"] == "regression"
     assert (tmp_path / "port").exists()
     assert not (tmp_path / "port.clash").exists()

@@ -12,7 +12,7 @@ def _outside_a_pull_request(monkeypatch):
 def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr("bot.history.comparing.compare", machine.compare)
-    monkeypatch.setattr("bot.compare.compare", machine.compare)
+    monkeypatch.setattr("bot.cli._progress.compare", machine.compare)
     return machine
 
 

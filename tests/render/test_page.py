@@ -260,7 +260,7 @@ def test_the_chart_has_round_ticks_and_a_key_with_one_meaning_for_each_colour(ta
 
 def test_the_baselines_page_plots_every_benchmark(tab, tmp_path, monkeypatch, capsys):
     machine = Machine()
-    monkeypatch.setattr("bot.compare.compare", machine.compare)
+    monkeypatch.setattr("bot.cli._progress.compare", machine.compare)
     monkeypatch.delenv("GITHUB_EVENT_NAME", raising=False)
     repo = InProcessProject(tmp_path / "repo", machine, monkeypatch, capsys)
     for time in (100, 120):

@@ -54,7 +54,7 @@ def repo(tmp_path, monkeypatch, capsys):
 
 
 def test_the_command_ends_with_settings_to_paste(repo, monkeypatch):
-    monkeypatch.setattr("bot.compare.compare", machine(0.05))
+    monkeypatch.setattr("bot.cli._progress.compare", machine(0.05))
     run = repo.bot("selftest")
     assert (run.status, "caught reliably is 10%" in run.stdout) == (0, True)
     repo.write({"pyproject.toml": run.stdout[run.stdout.index("[tool.bot]") :]})
@@ -62,6 +62,6 @@ def test_the_command_ends_with_settings_to_paste(repo, monkeypatch):
 
 
 def test_the_command_fails_if_no_threshold_is_reliable(repo, monkeypatch):
-    monkeypatch.setattr("bot.compare.compare", machine(1))
+    monkeypatch.setattr("bot.cli._progress.compare", machine(1))
     run = repo.bot("selftest")
     assert (run.status, "0 of 1 runs" in run.stdout, "No threshold holds" in run.stderr) == (2, True, True)

@@ -54,7 +54,7 @@ def test_990_ns_against_1_1_microseconds_is_11_percent_slower():
 
 def test_too_few_pairs_give_no_verdict_however_large_the_change():
     assert judge(pairs_of(1, 100, 7), Rules(Method(), 1)).verdict == "inconclusive"
-    assert judge(pairs_of(1, 100, 20), Rules(Method(), 10_000)).verdict == "inconclusive"
+    assert judge(pairs_of(1, 100, 12), Rules(Method(), 10_000)).verdict == "inconclusive"
 
 
 def test_blocks_that_an_interrupt_lengthened_do_not_move_a_pairs_ratio():

@@ -1,5 +1,6 @@
 """Loads a whole model and its inputs, and wraps them in a call to time."""
 
+import inspect
 import pkgutil
 import zipfile
 from collections.abc import Callable, Sequence
@@ -26,6 +27,9 @@ def inference(model: Any, *args: Any, device: str = "cpu", **kwargs: Any) -> Cal
     elif isinstance(model, torch.nn.Module):
         model = model.eval().to(device)
     inputs = (args, kwargs) if args or kwargs else examples
+    if kwargs and isinstance(model, torch.fx.GraphModule) and not examples[1]:
+        # An exported program takes its inputs only by position, if it was exported that way.
+        inputs = inspect.signature(model.forward).bind(*args, **kwargs).args, {}
     positional, named = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), inputs)
 
     def call() -> Any:

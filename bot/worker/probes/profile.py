@@ -86,17 +86,29 @@ def _record(replay: Replay, count: int, **options: bool) -> list[Event]:
 def _record_once(replay: Replay, count: int, options: dict[str, bool]) -> list[Event]:
     # Make a few extra calls first and discard them, because the profiler is slow at the start.
     discarded = min(2, count // 3)
-    disturbed = []
+    make_call, disturbed = _call_in_a_function if options.get("python") else _call_in_a_span, []
     with recording(replay.device, **options) as events:
         for _ in range(discarded + count):
             replay.reset()
             gpu.synchronize()
             before = preemptions_and_faults()
-            with Span(CALL):
-                replay.call()
+            make_call(replay)
             preemptions, faults = (now - then for now, then in zip(preemptions_and_faults(), before, strict=True))
             disturbed.append(preemptions > 0 or faults > MAX_PAGE_FAULTS)
     calls = call_spans(events)
     for call, flag in zip(calls, disturbed, strict=True):
         call.disturbed = flag
     return calls[discarded:]
+
+
+def _call_in_a_span(replay: Replay) -> None:
+    with Span(CALL):
+        replay.call()
+
+
+def _call_in_a_function(replay: Replay) -> None:
+    """Stands in for a span in a profile of Python. From Python 3.15, a span there ends with its `__enter__`."""
+    replay.call()
+
+
+_call_in_a_function.__code__ = _call_in_a_function.__code__.replace(co_name=CALL)
