@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from libraries import LIBRARIES, build, commit, git
+from tools import PYTHON
 
 # Each kind of mutation: code that both sides get, then text that head replaces, and its replacement. The code is put
 # before a function of the library, whose first statement becomes `_hook()`. All are harmless on base.
@@ -87,7 +88,7 @@ print(*(f"{file}:{name}" for file, name in found), sep="\\n")
 def functions_run(folder: Path) -> list[tuple[Path, ast.FunctionDef]]:
     """The library's top-level functions that some case calls."""
     prefix = f"import sys; sys.path[:0] = {[str(folder), str(folder / 'src')]}"
-    output = subprocess.check_output([sys.executable, "-B", "-c", prefix + PROFILE], cwd=folder, text=True)
+    output = subprocess.check_output([PYTHON, "-B", "-c", prefix + PROFILE], cwd=folder, text=True)
     called = sorted(line.rpartition(":")[::2] for line in output.splitlines() if line.startswith(str(folder)))
     return [
         (Path(file), node)

@@ -2,13 +2,12 @@
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from libraries import LIBRARIES, build, commit, git
-from tools import TOOLS
+from tools import PYTHON, TOOLS
 
 
 def main() -> None:
@@ -35,7 +34,7 @@ def main() -> None:
         commit(folder, "head")
         print(f"bot, documentation only: {TOOLS['bot'](folder, 3, 1)[1]:.1f} s")
     start = time.monotonic()
-    subprocess.run([sys.executable, "-c", "import torch"], check=True)
+    subprocess.run([PYTHON, "-c", "import torch"], check=True)
     print(f"import torch: {time.monotonic() - start:.1f} s")
 
 

@@ -8,13 +8,17 @@ import sys
 import time
 from pathlib import Path
 
+from bot.project.interpreter import find_interpreter
+
+# The interpreter with torch and the peers. For a library that needs an older Python, activate its environment.
+PYTHON = find_interpreter(None)
 Result = tuple[dict[str, str], float]
 
 # asv builds an environment of its own. This lends it our torch, so that no tool is charged for installing that.
 LEND = """\
 import pathlib, shutil, sys, sysconfig
 packages = pathlib.Path(sysconfig.get_path("purelib"))
-(packages / "lent.pth").write_text("\\n".join({ours!r}))
+(packages / "lent.pth").write_text("\\n".join({ours}))
 (packages / "project.pth").write_text(f"{{packages}}/project\\n{{packages}}/project/src")
 shutil.rmtree(packages / "project", ignore_errors=True)
 shutil.copytree(sys.argv[1], packages / "project", ignore=shutil.ignore_patterns(".git", "docs", "tests", "asv"))
@@ -23,10 +27,8 @@ shutil.copytree(sys.argv[1], packages / "project", ignore=shutil.ignore_patterns
 
 def _run(folder: Path, *arguments: str, threads: int = 1) -> tuple[str, float]:
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "HOME": str(folder.parent)}
-    start = time.monotonic()
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", *arguments], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    python, start = sys.executable if arguments[0] == "bot" else PYTHON, time.monotonic()
+    done = subprocess.run([python, "-P", "-m", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         print(f"{arguments[0]} exited with {done.returncode}: {done.stderr[-300:]}", file=sys.stderr)
     return done.stdout, time.monotonic() - start
@@ -42,7 +44,8 @@ def bot(folder: Path, threshold: float, threads: int) -> Result:
 
 def asv(folder: Path, threshold: float, threads: int, flags: tuple[str, ...] = ()) -> Result:
     lend = folder.parent / "lend.py"
-    lend.write_text(LEND.format(ours=[path for path in sys.path if path.endswith("-packages")]))
+    ours = subprocess.check_output([PYTHON, "-c", "import site; print(site.getsitepackages())"], text=True)
+    lend.write_text(LEND.format(ours=ours.strip()))
     settings = {"version": 1, "project": "ops", "repo": ".", "branches": ["main"], "benchmark_dir": "asv"}
     settings |= {"environment_type": "virtualenv", "launch_method": "forkserver"}
     settings |= {"build_command": [], "uninstall_command": [], "install_command": [f"python {lend} {{build_dir}}"]}
