@@ -14,15 +14,13 @@ from bot.measure.prober import ProbeError, Prober
 from bot.model.report import FLAGGED, Case, Cause, Condition, Explanation, Reason, Source, Verdict
 from bot.model.sides import Side, Sides
 from bot.runner.launchers import Runtime
-from bot.stats.verdicts import PLAIN_FACTOR
 from bot.worker.protocol.probes import Line, ListSetUpLines, Profile, SampleFirstCall, TakeProfile
 
 # How long to profile a case, as (target seconds, maximum calls), keyed by the statistic that judged it. A case judged
 # by its mean needs many calls, so that the profile includes the rare slow ones.
 PROFILE_LENGTHS = {"median": (2e-3, 15), "mean": (1.0, 150)}
 MIN_CALLS = 3  # The smallest number of calls whose median ignores an outlier.
-# Seconds. A call that takes this long is steady enough to be profiled once. For a plain change, a shorter one is.
-LONG_CALL, LONG_IF_PLAIN = 0.1, 0.005
+LONG_CALL = 0.1  # Seconds. A call that takes this long is steady enough to be profiled once.
 RETRY_FACTOR = 4  # If the profiles show no cause, they are taken again with this many times the calls.
 
 _FIRST_CALLS = (Condition.IMPORT, Condition.FIRST_CALL, Condition.FRESH_OBJECT)
@@ -94,8 +92,7 @@ class Explainer:
     def _profiles(self, effort: int) -> Sides[Profile]:
         case, longest = self._case, max(self._seconds)
         seconds, max_calls = PROFILE_LENGTHS[case.statistic]
-        is_long = longest >= (LONG_IF_PLAIN if longest > PLAIN_FACTOR * min(self._seconds) else LONG_CALL)
-        calls = effort * min(max_calls, max(1 if is_long else MIN_CALLS, int(seconds / longest)))
+        calls = effort * min(max_calls, max(MIN_CALLS if longest < LONG_CALL else 1, int(seconds / longest)))
         skipped = self._result.measurement.after_calls if case.condition is Condition.AFTER_CALLS else 0
         probe = TakeProfile(calls, case.statistic == "mean", skipped, case.condition is Condition.NEW_INPUTS)
         return Sides.of(lambda side: self._prober.run(probe, self._result.steady, side))

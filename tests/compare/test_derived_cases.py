@@ -320,3 +320,11 @@ def pytest_sessionstart():
     assert project.compare("HEAD~1", "HEAD", "--explain=off").derived["scale"]["verdict"] == "regression"
     assert (tmp_path / "port").exists()
     assert not (tmp_path / "port.clash").exists()
+
+
+def test_a_slowdown_says_that_the_result_changed_too(project):
+    for value in ("1", "3"):
+        commit(project, SMALL | {"lib.py": SMALL["lib.py"] + "    return x * ONE\n"}, value)
+    run = project.compare("HEAD~1", "HEAD")
+    assert (run.derived["scale"]["verdict"], run.report["notes"]) == ("regression", [])
+    assert "Changed result" in run.stdout

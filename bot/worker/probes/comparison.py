@@ -7,6 +7,7 @@ import torch
 
 from ..adapters.entry import Subject
 from ..protocol.probes import RETURNED, CompareResult, Mismatch, SaveResult
+from ..recording import guard
 from .registry import handles
 from .replay import Replay, replaying
 from .result import GRADIENT, Parts, checksums, effect_parts, input_parts, random_state, returned_parts
@@ -39,7 +40,8 @@ class _SavedResult:
 def save_result(probe: SaveResult, subject: Subject) -> bool:
     with replaying(subject) as replay:
         first = _first_result(replay)
-        torch.save(vars(first), probe.file)
+        with guard.allowing(probe.file):
+            torch.save(vars(first), probe.file)
         return random_state() != first.random_state or _second_call_differs(replay, first)
 
 

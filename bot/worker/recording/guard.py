@@ -53,6 +53,17 @@ def guarded() -> Iterator[None]:
         _writable.clear()
 
 
+@contextlib.contextmanager
+def allowing(file: str) -> Iterator[None]:
+    """Let the bot itself write this file while a recorded call's case is open."""
+    before = _writable.copy()
+    _writable.extend([Path(file).resolve()] if before else [])
+    try:
+        yield
+    finally:
+        _writable[:] = before
+
+
 @functools.cache
 def _install() -> None:
     sys.addaudithook(_audit)  # A hook cannot be removed, so `_writable` switches it.
