@@ -1,6 +1,7 @@
 """Where a case from a unit test came from, and how its change depends on its size, in words."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from bot.model.report import Case, SizeTrial, Verdict
@@ -24,9 +25,11 @@ def marks(case: Case) -> Iterator[str]:
     if toggled := case.derivation.toggled:
         yield f"with {toggled} mode switched"
     small = sizes[0]
-    if case.verdict is Verdict.REGRESSION and _ratio(small) < 1 / CLEAR:
-        first_slower = next((trial for trial in sizes if _ratio(trial) > CLEAR), sizes[-1])
-        yield f"faster on small inputs, slower from {first_slower.size}"
+    # One rough trial may be noise, so the next size has to agree, unless it is the last.
+    faster_when_small = _ratio(small) < 1 / CLEAR and all(_ratio(trial) < 1 for trial in sizes[1:-1][:1])
+    if case.verdict is Verdict.REGRESSION and faster_when_small:
+        slower = takewhile(lambda trial: _ratio(trial) > CLEAR, reversed(sizes[:-1]))
+        yield f"faster on small inputs, slower from {[sizes[-1], *slower][-1].size}"
     elif case.verdict is not Verdict.REGRESSION and _ratio(small) > CLEAR and len(sizes) > 1:
         added = float(f"{small.head_seconds - small.base_seconds:.1g}")
         yield f"about {wording.time(added)} more on the test's own input"
