@@ -74,7 +74,7 @@ def view(report: Report) -> ReportView:
         notes=(*small_slowdowns(report), *conditions.not_timed(report.cases), *report.notes),
         method=method_lines(report),
         unmeasured=tuple(
-            Unmeasured(code.name, f"{code.file}:{code.line}", code.reason or "")
+            Unmeasured(code.name, f"{code.file}:{code.line}", code.reason or "this line never ran" * bool(code.cases))
             for code in report.unmeasured[:MAX_UNMEASURED]
         ),
         more_unmeasured=max(0, len(report.unmeasured) - MAX_UNMEASURED),

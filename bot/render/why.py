@@ -7,8 +7,8 @@ from bot.render import wording
 from bot.worker.protocol.probes import RETURNED
 
 _NO_CAUSE_FOUND = "nothing in the profiles accounts for it"
-# A frame of a traceback, which lists the innermost last. Only the project's own files have relative paths.
-_PROJECT_FRAME = re.compile(r'^ +File "([\w.][^":\n]{0,500})", line ([1-9][0-9]{0,8}),', re.MULTILINE)
+# A frame of a traceback or a crash dump. Only the project's own files have relative paths.
+_PROJECT_FRAME = re.compile(r'^ +File "([\w.][^":\n]{0,500})", line ([1-9][0-9]{0,8}),? in ', re.MULTILINE)
 
 _PHRASES = {
     Reason.REPLACED: "{head} in place of {base}",
@@ -124,7 +124,9 @@ def blamed_line(case: Case) -> Source | None:
     """The line at which the case failed, or that of its largest cause, its kept memory or its counts."""
     if case.newly_failed:
         frames = _PROJECT_FRAME.findall(case.output or "")
-        return Source(frames[-1][0], int(frames[-1][1])) if frames else None
+        # Python lists the innermost frame last after an exception, and first after a crash.
+        innermost = -1 if "most recent call last" in (case.output or "") else 0
+        return Source(frames[innermost][0], int(frames[innermost][1])) if frames else None
     causes = case.explanation.causes[:1] if case.explanation else ()
     return next((part.source for part in (*causes, case.kept, case.counts) if part and part.source), None)
 

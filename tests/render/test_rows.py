@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.model.report import Case, Condition, Derivation, Kept, Measurement, Memory, Obstacle, SizeTrial, Verdict
+from bot.render.headline import worst
 from bot.render.markdown import comment
 from bot.render.rows import row_of
 from bot.render.view import view
@@ -79,3 +80,13 @@ def test_news_that_is_not_about_time_reads_unchanged():
 
 def test_a_single_look_at_an_import_gives_no_figure():
     assert row_of(Case("import lib", Verdict.UNCHANGED, 0.28, None, None, 1, 7e-3, 2e-3)).change == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("heading", "place"),
+    [("Traceback (most recent call last):", "lib/b.py:2"), ("Current thread (most recent call first):", "lib/a.py:1")],
+)
+def test_a_failure_points_at_the_projects_innermost_line(heading, place):
+    files = "/env/torch/nn.py", "lib/a.py", "lib/b.py", "/env/torch/ops.py"
+    output = heading + "".join(f'\n  File "{file}", line {line} in f' for line, file in enumerate(files))
+    assert worst(report(Case("op", Verdict.FAILED, cause="Error", output=output))).place == place
