@@ -1,19 +1,20 @@
 """Chooses the version of Python that the workflows install for the project."""
 
 import re
-import sys
+import subprocess
 from pathlib import Path
 
 lazy from poetry.core.constraints.version import parse_constraint
 
 from bot.errors import UserError
 from bot.project.declared import Declared, read_text
+from bot.project.interpreter import find_interpreter
 
 _MINOR_VERSIONS = range(10, 16)  # Those that both torch and the bot's workers run on.
 
 
 def python_version(declared: Declared, lock: Path | None) -> str:
-    """The version in .python-version, or else the nearest to the bot's own that the project and its lock file allow."""
+    """The version in .python-version, or else the nearest to the project's interpreter that its files allow."""
     if pinned := re.match(r"\s*(3\.\d+)", read_text(declared.root / ".python-version")):
         return pinned[1]
     wanted = (
@@ -28,8 +29,12 @@ def python_version(declared: Declared, lock: Path | None) -> str:
         raise UserError(f"Cannot read the project's required Python version, {wanted!r}.") from error
     with_wheel = set(map(int, re.findall(r"\btorch-\d[^-\s]*-(?:\d+-)?cp3(\d+)-", read_text(lock) if lock else "")))
 
+    # The project's own environment shows a version for which all of its requirements exist.
+    command = [find_interpreter(None, declared.root), "-I", "-c", "import sys; print(sys.version_info.minor)"]
+    local = int(subprocess.check_output(command))
+
     def rank(minor: int) -> tuple[bool, bool, int]:
         is_allowed = allowed.allows_any(parse_constraint(f"3.{minor}.*"))
-        return not is_allowed, minor not in with_wheel, abs(minor - sys.version_info.minor)
+        return not is_allowed, minor not in with_wheel, abs(minor - local)
 
     return f"3.{min(_MINOR_VERSIONS, key=rank)}"

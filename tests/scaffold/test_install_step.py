@@ -100,3 +100,10 @@ def test_the_pins_reach_uv_without_the_cuda_packages(tmp_path):
     script = "\n".join(["uv() { cat; }", *commands])
     passed = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True)
     assert passed == f"{kept}torch==2.5.1\ntorchaudio==2.5.1\n"
+
+
+def test_python_follows_the_projects_own_environment(tmp_path, monkeypatch):
+    write(tmp_path, {"python": "#!/bin/sh\necho 12\n"})
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr("bot.scaffold.python_version.find_interpreter", lambda *_: tmp_path / "python")
+    assert install(tmp_path, {"requirements.txt": "torch==2.5.1"}).python == "3.12"

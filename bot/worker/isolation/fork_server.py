@@ -8,9 +8,9 @@ which has those imports already.
 import contextlib
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import forkserver, resource_tracker, util
 from typing import Any
 
@@ -29,11 +29,13 @@ def fork_from_worker() -> None:
         if gpu.driver_started() or sys.platform != "linux":  # A fork could not use the GPU, or system libraries.
             return spawn(path, [f"import torch; {code}" if word is code else word for word in arguments], descriptors)
         # OpenMP's pool belongs to the thread that made it, and hangs in a fork. A new thread has none.
-        with warnings.catch_warnings(), ThreadPoolExecutor(1) as new_thread:
+        command, ended, pids = arguments[arguments.index(code) :], clocks.ChildrenOfChild(), []
+        thread = threading.Thread(target=lambda: pids.append(_fork(command, descriptors, ended)))
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
-            return new_thread.submit(
-                _fork, arguments[arguments.index(code) :], descriptors, clocks.ChildrenOfChild()
-            ).result()
+            thread.start()
+            thread.join()
+        return pids[0]
 
     util.spawnv_passfds = spawn_or_fork  # type: ignore[assignment]
 
