@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from bot.errors import UserError
 from bot.model.settings import BUNDLED
-from bot.project.asv_config import asv_folder
+from bot.project.asv_config import asv_folders
 from bot.project.declared import Declared, read_text
 from bot.project.suite_helpers import helpers_among_tests
 
@@ -126,7 +126,7 @@ def is_torch(root: Path) -> bool:
 def locate_suite(setting: str, root: Path, pytest_arguments: tuple[str, ...] = ()) -> Suite:
     """The suite that a setting names, in the project at `root`."""
     suite = _with_extent(setting, root)
-    if (asv := asv_folder(root)) and (root / suite.path).is_relative_to(root / asv):
+    if asv := next((asv for asv in asv_folders(root) if (root / suite.path).is_relative_to(root / asv)), None):
         folder = (root / asv).as_posix() if Path(suite.path).is_absolute() else asv
         return _with_helpers(replace(suite, asv_folder=folder), root)
     files = [f"{folder}/{file}" for folder, file in suite.files(root)]

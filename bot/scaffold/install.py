@@ -118,7 +118,7 @@ def _conda(declared: Declared) -> Install | None:
     commands += [
         f'micromamba create --yes --prefix "$RUNNER_TEMP/env" --file {shlex.quote(file.as_posix())} pip',
         '"$RUNNER_TEMP/env/bin/python" -m pip install '
-        + shlex.join(["pytest", *_editable(declared), *_groups(declared)]),
+        + shlex.join(["pytest", *(_editable(declared) or needs.requirements_of_extras(declared)), *_groups(declared)]),
         'echo "$RUNNER_TEMP/env/bin" >> "$GITHUB_PATH"',
     ]
     return Install("micromamba", source, tuple(commands))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from bot.project.declared import Declared
 
@@ -19,8 +20,20 @@ _FILE_FORMS = (
 
 
 def extras(declared: Declared) -> list[str]:
+    return needed(_extras(declared))
+
+
+def requirements_of_extras(declared: Declared) -> list[str]:
+    """What the needed extras list, for a project that is not itself installed."""
+    lists = (_extras(declared)[name] for name in extras(declared))
+    lines = (line for listed in lists for line in (listed.splitlines() if isinstance(listed, str) else listed))
+    found = (str(line).strip() for line in lines)
+    return [line for line in found if line[:1].isalnum() and not line.startswith(f"{declared.name}[")]
+
+
+def _extras(declared: Declared) -> Mapping[str, Any]:
     in_setup_cfg = {name: declared.setup_cfg("options.extras_require", name) for name in FOR_TESTS + _FOR_BENCHMARKS}
-    return needed(
+    return (
         declared.get("project.optional-dependencies")
         or declared.get("tool.poetry.extras")
         or declared.setup_argument("extras_require")

@@ -107,3 +107,9 @@ def test_python_follows_the_projects_own_environment(tmp_path, monkeypatch):
     (tmp_path / "python").chmod(0o755)
     monkeypatch.setattr("bot.scaffold.python_version.find_interpreter", lambda *_: tmp_path / "python")
     assert install(tmp_path, {"requirements.txt": "torch==2.5.1"}).python == "3.12"
+
+
+def test_a_conda_project_that_the_bot_builds_still_gets_its_test_requirements(tmp_path):
+    files = {"environment.yml": "- pytorch", "setup.cfg": "[options.extras_require]\ntest =\n  scipy>=1\n  mock\n"}
+    commands = install(tmp_path, files | {"setup.py": "setup(ext_modules=[Extension()])", "ops.cpp": ""}).commands
+    assert commands[1].endswith("pip install pytest 'scipy>=1' mock")
