@@ -88,6 +88,21 @@ def log(x):
     spin(x.numel() * ONE)
     pathlib.Path(os.environ["LOG"]).touch()
 
+class Descent(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+        self.cost = 1
+    def step(self):
+        spin(self.param_groups[0]["params"][0].numel() * self.cost * ONE)
+
+class Switched(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+    def train(self):
+        self.weights = self.param_groups[0]["params"][0]
+    def step(self):
+        spin(self.weights.numel() * ONE)
+
 def untested():
     return ONE
 
@@ -154,6 +169,14 @@ def test_log(monkeypatch, tmp_path):
     monkeypatch.setenv("LOG", str(tmp_path / "log"))
     lib.log(torch.rand(3))
 
+def test_descent():
+    lib.Descent(torch.nn.Linear(3, 5).parameters()).step()
+
+def test_switched():
+    optimizer = lib.Switched(torch.nn.Linear(3, 5).parameters())
+    optimizer.train()
+    optimizer.step()
+
 def test_tidied():
     lib.tidied(torch.rand(3))
 """
@@ -209,6 +232,8 @@ def small(tmp_path_factory):
         "Doubling.forward with backward",
         "apply",
         "counted",
+        "Descent.step",
+        "Switched.step",
         "fixed_",
         "only_when_small",
     ],
@@ -230,7 +255,7 @@ def test_a_few_microseconds_on_a_call_that_cannot_grow_never_block(run):
         "regression",
         True,
     )
-    assert "11 regressions, 1 negligible slowdown" in run.stdout
+    assert "13 regressions, 1 negligible slowdown" in run.stdout
 
 
 def test_a_harmless_change_is_measured_and_unchanged(run):
@@ -328,3 +353,13 @@ def test_a_slowdown_says_that_the_result_changed_too(project):
     run = project.compare("HEAD~1", "HEAD")
     assert (run.derived["scale"]["verdict"], run.report["notes"]) == ("regression", [])
     assert "Changed result" in run.stdout
+
+
+def test_a_new_option_that_base_ignores_is_no_regression(project):
+    test = "import lib, torch\ndef test_scale():\n    lib.scale(torch.rand(3){})"
+    base = SPIN + "def scale(x, **options):\n    spin(x.numel())\n"
+    project.commit({"lib.py": base, "tests/test_lib.py": test.format("")})
+    head = base.replace("**options", "exact=False") + "    if exact:\n        spin(5 * x.numel())\n"
+    project.commit({"lib.py": head, "tests/test_lib.py": test.format(", exact=True")})
+    run = project.compare("HEAD~1", "HEAD", "--explain=off")
+    assert (run.status, [case["verdict"] for case in run.derived.values()]) == (0, ["unchanged"])

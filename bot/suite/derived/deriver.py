@@ -87,7 +87,7 @@ class Deriver:
         def search(side: Side, cores: Cores) -> SearchResult:
             tree, tests = self._trees[side], set(self._tests[side])
             code = (file for file in files_in(tree.path) - tests if file.endswith(".py") and is_project_code(file))
-            settings = RecorderSettings(marks_of(goals, side), frozenset(code), str(self._folder))
+            settings = RecorderSettings(marks_of(goals, side), frozenset(code), str(self._folder), side is Side.HEAD)
             own = {goal: ranking.among(tests) for goal, ranking in rankings.items() if goal.statements[side]}
             worker = WorkerGroup(self._pool, [tree], cores)
             with ports.claimed(worker) as release_if_unused, worker:
@@ -122,7 +122,7 @@ def _cases(chosen: Sequence[Grown], trials: Trials) -> Iterator[DerivedCase]:
 
 def _reason(goal: Goal, search: SearchResult, failures: Mapping[Recorded, str]) -> str:
     if not goal.statements.base:
-        return "it is new, and no older code that the tests run calls it"
+        return "it is new, and the tests reach this line through no older code"
     if not goal.changed.head <= search.ran or goal.statements.head.isdisjoint(search.ran):
         if goal in search.unfinished:
             return OUT_OF_TIME

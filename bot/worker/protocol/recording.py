@@ -56,6 +56,7 @@ class RecorderSettings:
     marks: frozenset[Mark]
     project_files: frozenset[str]  # Calls are recorded only in these files, which exclude the tests.
     folder: str  # Where to save the calls.
+    on_head: bool  # Head's tests may use options that base does not have.
 
 
 @dataclass(frozen=True)

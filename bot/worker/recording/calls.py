@@ -29,8 +29,16 @@ class Call:
     name: str
     positional: list[tuple[str, Any]]  # Each value comes with its parameter's name.
     keywords: dict[str, Any]
+    required: tuple[str, ...] = ()  # Keywords for which the function must have a parameter of that name.
+
+    def check(self) -> None:
+        """Older code may take a new option in its `**kwargs` and ignore it. The sides would then do different jobs."""
+        known = inspect.signature(function_of(self.holder, self.name)).parameters if self.required else ()
+        if unknown := [keyword for keyword in self.required if keyword not in known]:
+            raise TypeError(f"{self.name}() has no parameter {unknown[0]!r}")
 
     def bound(self) -> Callable[[], object]:
+        self.check()
         values = (value for _, value in self.positional)
         return functools.partial(function_of(self.holder, self.name), *values, **self.keywords)
 
@@ -46,6 +54,8 @@ class History:
 
 def rebuild(constructor: Call, steps: list[Call], weights: Mapping[str, torch.Tensor], training: bool | None) -> object:
     assert isinstance(constructor.holder, type)
+    for call in (constructor, *steps):
+        call.check()
     instance = constructor.holder(*(value for _, value in constructor.positional), **constructor.keywords)
     if isinstance(instance, torch.nn.Module):
         _load_weights(instance, weights)
@@ -102,12 +112,12 @@ class Invocation(NamedTuple):
     def title(self) -> str:
         return self.code.co_name if isinstance(self.holder, str) else f"{self.holder.__name__}.{self.code.co_name}"
 
-    def call(self, with_instance: bool = True) -> Call:
+    def call(self, on_head: bool, with_instance: bool = True) -> Call:
         """Arguments that equal their defaults are left out, so that each side uses its own defaults."""
         code, name = self.code, self.code.co_name
         parameters = inspect.signature(function_of(self.holder, name)).parameters
         defaults = {key: item.default for key, item in parameters.items() if item.default is not item.empty}
-        values = dict(self.values)
+        values = {key: self._replayable(value) for key, value in self.values.items()}
         further_keywords = values.popitem()[1] if code.co_flags & inspect.CO_VARKEYWORDS else {}
         rest_name, rest = values.popitem() if code.co_flags & inspect.CO_VARARGS else ("", ())
         positional = [
@@ -118,7 +128,21 @@ class Invocation(NamedTuple):
         if self.is_autograd:  # Only `apply` can supply the context that such a function needs.
             return Call(self.holder, "apply", [("cls", self.holder), *(p for p in positional if p[0] != "ctx")], {})
         keywords = {key: value for key, value in values.items() if not _is_default(value, defaults.get(key, values))}
-        return Call(self.holder, name, positional[not with_instance :], keywords | further_keywords)
+        required = tuple(keywords) if on_head else ()
+        return Call(self.holder, name, positional[not with_instance :], keywords | further_keywords, required)
+
+    def _replayable(self, value: object) -> Any:
+        """An optimizer's constructor uses up `model.parameters()`, but keeps what that gave."""
+        if inspect.isgenerator(value) and self.code.co_name == "__init__" and is_optimizer(self.instance):
+            return tuple(parameter for group in self.values["self"].param_groups for parameter in group["params"])
+        return value
+
+
+def is_optimizer(item: object) -> bool:
+    """Wrappers of optimizers often have the same interface without being subclasses."""
+    return all(hasattr(type(item), method) for method in ("step", "zero_grad", "state_dict")) and not isinstance(
+        item, torch.nn.Module
+    )
 
 
 def _class_of_static_method(code: CodeType, scope: Mapping[str, object]) -> Any:

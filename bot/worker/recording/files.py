@@ -18,7 +18,7 @@ import torch
 from ..isolation import state
 from ..protocol.messages import Growth
 from ..protocol.recording import LIBRARY, Extent, Quantity
-from .calls import Call, History, rebuild
+from .calls import Call, History, is_optimizer, rebuild
 from .values import SavedNumber, SavedTensor
 
 MAX_BYTES = 64 << 20  # A larger call would take too long to load in every pair.
@@ -50,7 +50,7 @@ def save(path: Path, header: Header, call: Call, histories: Mapping[int, History
             return extractor.index_of(item)
 
         def reducer_override(self, item: object) -> Any:
-            return extractor.recipe(item) or super().reducer_override(item)
+            return extractor.recipe(item) or _whole_optimizer(item) or super().reducer_override(item)
 
     Pickler(body).dump(_with_sizes_marked(call))
     inputs = extractor.inputs()
@@ -122,6 +122,15 @@ class _Extractor:
         weights = dict(item.named_parameters()) if is_module else {}
         steps = list(map(_with_sizes_marked, history.steps)) if self._with_steps else []
         return rebuild, (_with_sizes_marked(history.constructor), steps, weights, item.training if is_module else None)
+
+
+def _whole_optimizer(item: Any) -> tuple[Any, ...] | None:
+    """An optimizer pickles only what a checkpoint needs, and would lose its other attributes."""
+    return (object.__new__, (type(item),), vars(item), None, None, _set_attributes) if is_optimizer(item) else None
+
+
+def _set_attributes(item: object, attributes: Mapping[str, object]) -> None:
+    vars(item).update(attributes)
 
 
 def _with_sizes_marked(call: Call) -> Call:

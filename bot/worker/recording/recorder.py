@@ -55,6 +55,7 @@ class Recorder:
         self._folder, self._switches = Path(settings.folder), state.capture(SWITCHES)
         self._file_of = functools.cache(lambda path: file if (file := portable(path)) in settings.project_files else "")
         self._marked_files = set(map(file_of, settings.marks))
+        self._on_head = settings.on_head
         self._kinds: set[object] = set()
         self._counts = Counter[object]()
         self._numbers = itertools.count()
@@ -156,10 +157,12 @@ class Recorder:
     def _extend_history(self, call: _OpenCall, invocation: Invocation) -> None:
         history = self._histories.get(id(invocation.instance))
         if invocation.code.co_name == "__init__":
-            self._histories[id(invocation.instance)] = History(invocation.call(with_instance=False), call.marks)
+            self._histories[id(invocation.instance)] = History(
+                invocation.call(self._on_head, with_instance=False), call.marks
+            )
             self._instances.append(invocation.instance)
         elif history and len(history.steps) < MAX_STEPS and _has_tensors(invocation):
-            history.steps.append(invocation.call(with_instance=False))
+            history.steps.append(invocation.call(self._on_head, with_instance=False))
 
     def _record(self, invocations: Sequence[Invocation], ran: set[Mark], ended: _OpenCall) -> None:
         backward, seconds = ended.invocation is None, real_time.monotonic() - ended.start
@@ -186,7 +189,9 @@ class Recorder:
             path = self._folder / f"{os.getpid()}-{next(self._numbers)}{SUFFIX}"
             # A method that gets no tensors, such as a metric's `compute`, works on those of the earlier calls.
             with contextlib.suppress(Exception):
-                extents = files.save(path, header, invocation.call(), histories, not _has_tensors(invocation))
+                extents = files.save(
+                    path, header, invocation.call(self._on_head), histories, not _has_tensors(invocation)
+                )
                 yield SavedCall(path.name, invocation.module, invocation.title, extents)
 
 
