@@ -4,8 +4,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable
 
-import msgspec
-
 from bot.errors import UserError
 from bot.measure.task import Task
 from bot.model.sides import Side
@@ -55,7 +53,7 @@ class Prober(contextlib.ExitStack):
             self._groups[target.tree] = self.enter_context(group)
         try:
             reply = self._groups[target.tree].ask(RunProbe(target.address, SEED, probe))
-        except (WorkerError, UserError, msgspec.ValidationError) as error:
+        except (WorkerError, UserError) as error:
             if isinstance(error, WorkerError) and error.skipped:
                 raise ProbeError(error.cause, skipped=True) from error
             if not probe.expects_errors:

@@ -72,7 +72,11 @@ class Client:
             fault = msgspec.convert(reply["fault"], Fault)
             self.dead = fault.fatal
             raise self._error(fault)
-        value: Reply = msgspec.convert(reply["value"], request.reply_type())
+        try:
+            value: Reply = msgspec.convert(reply["value"], request.reply_type())
+        except msgspec.ValidationError as error:  # The measured code may have put anything where a number should be.
+            self.dead = True
+            raise self._error(Fault(f"The worker's reply could not be read: {error}", fatal=True)) from None
         return value
 
     def enforce_limits(self) -> None:

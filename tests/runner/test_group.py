@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from dataclasses import dataclass
 
 import pytest
 
@@ -96,3 +97,19 @@ def test_an_audit_starts_no_worker_and_passes_over_a_death(group_of):
         os.kill(group.clients()[0].process.pid, signal.SIGKILL)
         group.audit()
         assert not group.alive
+
+
+@dataclass(frozen=True)
+class ExpectsANumber(ListImports):
+    def reply_type(self):
+        return int
+
+    def __reduce__(self):
+        return ListImports, ()
+
+
+def test_a_reply_of_the_wrong_type_costs_only_that_request(group_of):
+    with group_of(1) as group:
+        with pytest.raises(WorkerError, match="could not be read"):
+            group.ask(ExpectsANumber())
+        assert group.ask(ListImports()).foreign == []

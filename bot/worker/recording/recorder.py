@@ -96,7 +96,8 @@ class Recorder:
             if real_time.monotonic() > self._deadline:
                 raise TestTooLong
             self.functions[code] = file
-            if not (invocation := Invocation.of(frame)):
+            # While torch traces a model, sizes are tensors, and our copies would become a part of the traced graph.
+            if torch._C._get_tracing_state() or not (invocation := Invocation.of(frame)):
                 return None
         elif code not in _BACKWARD or self._stack:
             return None
