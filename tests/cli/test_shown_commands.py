@@ -34,7 +34,7 @@ NOT_FAKED = (
     "bot.cli.list.in_place",
     "bot.cli.demo.compare",
     "bot.cli.selftest.selftest",
-    "bot.github.publish.publish",
+    "bot.cli.publish.publish",
 )
 LACKS_ARGUMENTS = re.compile("Missing|requires an argument|needs --|Name the|Usage:")
 
