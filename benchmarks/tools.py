@@ -38,7 +38,7 @@ def bot(folder: Path, threshold: float, threads: int) -> Result:
     report = folder.parent / "report.json"
     flags = [f"--threshold={threshold}%", f"--threads={threads}", f"--json={report}"]
     _, seconds = _run(folder, "bot", "compare", "base", "head", *flags)
-    cases = [case for case in json.loads(report.read_text())["cases"] if case["origin"] != "import"]
+    cases = [case for case in json.loads(report.read_text())["cases"] if case["origin"] == "suite"]
     return {case["parameters"]["_"]: case["verdict"] for case in cases}, seconds
 
 
