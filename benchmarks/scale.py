@@ -1,7 +1,6 @@
 """Times `bot compare` on long calls, large repositories and large suites. docs/benchmarks.md has the results."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -46,10 +45,8 @@ def compare(files: dict[str, str], factor: int = 2) -> str:
                 (folder / name).write_text(text.replace("{factor}", str(factor if tag == "head" else 1)))
             commit(folder, tag)
         start, command = time.monotonic(), [sys.executable, "-P", "-m", "bot", "compare", "base", "head", "--all"]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as bot:
-            headline = bot.stdout.read().partition("\n")[0] if bot.stdout else ""
-            _, _, usage = os.wait4(bot.pid, 0)
-        return f"{time.monotonic() - start:.1f} s, largest process {usage.ru_maxrss >> 10} MB; {headline}"
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        return f"{time.monotonic() - start:.1f} s; {(done.stdout or done.stderr).splitlines()[0]}"
 
 
 def steps_in(seconds: float, size: int) -> int:

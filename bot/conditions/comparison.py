@@ -105,7 +105,6 @@ class ConditionComparison:
         self, traces: Mapping[Task, Sides[Trace]], steady: Mapping[Task, Task], found: Mapping[Task, Measurement]
     ) -> tuple[dict[Task, list[Condition]], dict[Task, Sides[float]]]:
         """Return each case's further conditions, and the quick look's seconds for cases that get `FIRST_CALL`."""
-
         further = {
             task: [
                 condition

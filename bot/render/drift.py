@@ -13,7 +13,7 @@ from bot.render.html import TONES, render_page
 # List at most this many benchmarks that drifted. A longer list would bury the worst, and might not fit a job summary.
 MOST_DRIFTS = 50
 _LIGHTS = {Status.PASSED: "🟢", Status.BLOCKED: "🔴", Status.INCOMPLETE: "🟡"}
-_ACCEPT = "bot baseline accept && bot baseline push"
+_ACCEPT = "git pull && bot baseline accept && bot baseline push"
 
 
 def headline(summary: DriftSummary) -> str:
@@ -70,7 +70,7 @@ def markdown(summary: DriftSummary) -> str:
             blocks.append(f"And {len(drifted) - MOST_DRIFTS:,} more, which `bot baseline show` lists.")
         blocks.append(f"Find the commit: {code(_bisect_command(summary))}")
     if summary.status is Status.BLOCKED:
-        blocks.append(f"Accept the drift and move the anchor: `git pull && {_ACCEPT}`")
+        blocks.append(f"Accept the drift and move the anchor: `{_ACCEPT}`")
     return "\n\n".join([*blocks, *map(prose, summary.notes)]) + "\n"
 
 
