@@ -23,6 +23,10 @@ def function_of(holder: type | str, name: str) -> Any:
     return found.func if isinstance(found, functools.cached_property) else found
 
 
+def _parameters_of(holder: type | str, name: str) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function_of(holder, name)).parameters
+
+
 @dataclass
 class Call:
     holder: type | str  # The function's class, or the name of its module.
@@ -33,7 +37,7 @@ class Call:
 
     def check(self) -> None:
         """Older code may take a new option in its `**kwargs` and ignore it. The sides would then do different jobs."""
-        known = inspect.signature(function_of(self.holder, self.name)).parameters if self.required else ()
+        known = _parameters_of(self.holder, self.name) if self.required else ()
         if unknown := [keyword for keyword in self.required if keyword not in known]:
             raise TypeError(f"{self.name}() has no parameter {unknown[0]!r}")
 
@@ -115,7 +119,7 @@ class Invocation(NamedTuple):
     def call(self, on_head: bool, with_instance: bool = True) -> Call:
         """Arguments that equal their defaults are left out, so that each side uses its own defaults."""
         code, name = self.code, self.code.co_name
-        parameters = inspect.signature(function_of(self.holder, name)).parameters
+        parameters = _parameters_of(self.holder, name)
         defaults = {key: item.default for key, item in parameters.items() if item.default is not item.empty}
         values = {key: self._replayable(value) for key, value in self.values.items()}
         further_keywords = values.popitem()[1] if code.co_flags & inspect.CO_VARKEYWORDS else {}
@@ -140,9 +144,8 @@ class Invocation(NamedTuple):
 
 def is_optimizer(item: object) -> bool:
     """Wrappers of optimizers often have the same interface without being subclasses."""
-    return all(hasattr(type(item), method) for method in ("step", "zero_grad", "state_dict")) and not isinstance(
-        item, torch.nn.Module
-    )
+    has_interface = all(hasattr(type(item), method) for method in ("step", "zero_grad", "state_dict"))
+    return has_interface and not isinstance(item, torch.nn.Module)
 
 
 def _class_of_static_method(code: CodeType, scope: Mapping[str, object]) -> Any:

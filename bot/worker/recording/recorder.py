@@ -158,9 +158,8 @@ class Recorder:
     def _extend_history(self, call: _OpenCall, invocation: Invocation) -> None:
         history = self._histories.get(id(invocation.instance))
         if invocation.code.co_name == "__init__":
-            self._histories[id(invocation.instance)] = History(
-                invocation.call(self._on_head, with_instance=False), call.marks
-            )
+            constructor = invocation.call(self._on_head, with_instance=False)
+            self._histories[id(invocation.instance)] = History(constructor, call.marks)
             self._instances.append(invocation.instance)
         elif history and len(history.steps) < MAX_STEPS and _has_tensors(invocation):
             history.steps.append(invocation.call(self._on_head, with_instance=False))
@@ -190,9 +189,8 @@ class Recorder:
             path = self._folder / f"{os.getpid()}-{next(self._numbers)}{SUFFIX}"
             # A method that gets no tensors, such as a metric's `compute`, works on those of the earlier calls.
             with contextlib.suppress(Exception):
-                extents = files.save(
-                    path, header, invocation.call(self._on_head), histories, not _has_tensors(invocation)
-                )
+                call = invocation.call(self._on_head)
+                extents = files.save(path, header, call, histories, not _has_tensors(invocation))
                 yield SavedCall(path.name, invocation.module, invocation.title, extents)
 
 
